@@ -1,0 +1,35 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+# TensorFlow Quantum has wheels for these platforms only, and its ops load on one TensorFlow release.
+HAS_TFQ = 'sys_platform == "linux" and platform_machine == "x86_64" and python_version < "3.13"'
+
+setup(
+    name="tfqnn",
+    version="0.1.0",
+    description="Fast, exact quantum neural network layers for Keras 3",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    packages=find_packages(include=["tfqnn", "tfqnn.*"]),
+    package_data={"tfqnn": ["py.typed"], "tfqnn.noise": ["*.json"]},
+    python_requires=">=3.11",
+    install_requires=[
+        "cirq-core>=1.5",
+        "keras>=3.12",
+        "keras-tuner>=1.4.7",
+        "matplotlib",
+        "networkx",
+        "numpy>=2",
+        "qsimcirq>=0.22",
+        "scikit-learn",
+        "scipy",
+        "sympy",
+        "tensorboard",  # keras-tuner imports it
+        "tensorflow>=2.18",
+    ],
+    extras_require={
+        "tfq": [f"tensorflow-quantum==0.7.6; {HAS_TFQ}", f"tensorflow>=2.18,<2.19; {HAS_TFQ}"],
+        "dev": ["hypothesis", "mypy", "pytest", "pytest-xdist", "ruff"],
+    },
+)
