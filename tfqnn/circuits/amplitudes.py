@@ -1,0 +1,60 @@
+"""Preparation of a state with real amplitudes, by the uniformly controlled rotations of Möttönen et al."""
+
+from collections.abc import Sequence
+
+import cirq
+import numpy as np
+import sympy
+
+from tfqnn.circuits.checks import check_count
+
+MAX_AMPLITUDE_QUBITS = 16  # the preparation has about 2**(n + 1) gates
+
+
+def state_preparation(qubits: Sequence[cirq.Qid], symbols: Sequence[str | sympy.Symbol]) -> cirq.Circuit:
+    """Returns a circuit of RY and CNOT gates that can take |0...0> to any real unit vector.
+
+    Args:
+        qubits: The n qubits, most significant first.
+        symbols: The 2**n - 1 angles of the RY gates, level by level. Level k has 2**k gates on `qubits[k]`.
+
+    Example:
+        >>> print(state_preparation(cirq.LineQubit.range(2), ["a", "b", "c"]))
+        0: ───Ry(a)───@───────────@───
+                      │           │
+        1: ───Ry(b)───X───Ry(c)───X───
+    """
+    if len(symbols) != 2 ** len(qubits) - 1:
+        raise ValueError(f"{len(qubits)} qubits need {2 ** len(qubits) - 1} `symbols`, but got {len(symbols)}.")
+    angles = (sympy.Symbol(symbol) if isinstance(symbol, str) else symbol for symbol in symbols)
+    operations = []
+    for level, target in enumerate(qubits):
+        codes = _gray_codes(level)
+        for flipped_bit in (codes ^ np.roll(codes, -1)).tolist():
+            operations.append(cirq.ry(next(angles)).on(target))
+            if level:
+                operations.append(cirq.CNOT(qubits[level - flipped_bit.bit_length()], target))
+    return cirq.Circuit(operations)
+
+
+def gate_angle_matrix(level: int) -> np.ndarray:
+    """Returns the matrix for which `gate_angles = tree_angles @ matrix` on one level of `state_preparation`.
+
+    Split the amplitudes into 2**level blocks. Then `tree_angles[j] = 2 * atan2(right, left)`, where left and right
+    are the norms of the halves of block j or, on the last level, its two signed amplitudes.
+
+    Example:
+        >>> gate_angle_matrix(1).tolist()
+        [[0.5, 0.5], [0.5, -0.5]]
+    """
+    check_count("level", level, minimum=0)
+    # With the controls in state j, the CNOTs before gate i negate its angle popcount(j & gray(i)) times.
+    hadamard = np.ones((1, 1), dtype=np.int8)
+    for _ in range(level):
+        hadamard = np.block([[hadamard, hadamard], [hadamard, -hadamard]])
+    return hadamard[:, _gray_codes(level)] / float(2**level)
+
+
+def _gray_codes(bits: int) -> np.ndarray:
+    counts = np.arange(2**bits)
+    return counts ^ (counts >> 1)

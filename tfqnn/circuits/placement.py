@@ -1,0 +1,64 @@
+"""Choosing a layer's qubits, and putting a user's gates on them."""
+
+import numbers
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import cirq
+
+from tfqnn.circuits.checks import check_count
+from tfqnn.circuits.registry import Builder
+from tfqnn.circuits.symbols import names_in_order, symbol_names
+
+
+class Block(NamedTuple):
+    """One layer of an ansatz or one upload of an encoding, with its symbols in the order in which they are bound."""
+
+    circuit: cirq.AbstractCircuit
+    symbols: list[str]
+
+
+def choose_qubits(
+    qubits: int | Sequence[cirq.Qid] | None, encoding: Builder | str, ansatz: Builder | str, default: int
+) -> tuple[cirq.Qid, ...]:
+    """Returns, sorted, the qubits that were asked for, else those of the user's circuits, else `default` in a line."""
+    if qubits is None:
+        encoded, trained = (
+            source.all_qubits() if isinstance(source, cirq.AbstractCircuit) else frozenset()
+            for source in (encoding, ansatz)
+        )
+        # An encoding that shares no qubit with the ansatz could not feed it, so it is moved onto the ansatz.
+        own = encoded | trained if encoded & trained else trained or encoded
+        return tuple(sorted(own) or cirq.LineQubit.range(default))
+    if isinstance(qubits, numbers.Integral):
+        check_count("qubits", qubits)
+        return tuple(cirq.LineQubit.range(int(qubits)))
+    chosen = list(qubits) if isinstance(qubits, Iterable) else []
+    are_qubits = all(isinstance(qubit, cirq.Qid) and qubit.dimension == 2 for qubit in chosen)
+    if not chosen or not are_qubits or len(set(chosen)) != len(chosen):
+        raise ValueError(f"`qubits` must be a count or a sequence of distinct Cirq qubits. Received: qubits={qubits!r}")
+    return tuple(sorted(chosen))
+
+
+def build_block(argument: str, builder: Builder, qubits: tuple[cirq.Qid, ...]) -> Block:
+    """Returns a builder's gates on the layer's qubits, with their symbols in order of first appearance."""
+    built = builder if isinstance(builder, cirq.AbstractCircuit) else builder(list(qubits))
+    if isinstance(built, cirq.AbstractCircuit):
+        return Block(_place(argument, built, qubits), symbol_names(built))
+    try:
+        contents = list(cirq.flatten_to_ops_or_moments(built))
+    except TypeError as error:
+        raise ValueError(f"The builder of `{argument}` must return a Cirq circuit or operations: {error}") from error
+    return Block(_place(argument, cirq.Circuit(contents), qubits), names_in_order(cirq.flatten_to_ops(contents)))
+
+
+def _place(argument: str, circuit: cirq.AbstractCircuit, qubits: tuple[cirq.Qid, ...]) -> cirq.AbstractCircuit:
+    own = circuit.all_qubits()
+    if own <= set(qubits):
+        return circuit
+    if len(own) != len(qubits):
+        raise ValueError(
+            f"The `{argument}` circuit acts on {len(own)} qubit(s), but the layer has {len(qubits)}: "
+            f"{', '.join(map(str, qubits))}. Write it on the layer's qubits, or on exactly {len(qubits)} others."
+        )
+    return circuit.unfreeze(copy=False).transform_qubits(dict(zip(sorted(own), qubits, strict=True)))
