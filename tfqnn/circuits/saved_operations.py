@@ -66,7 +66,7 @@ def _by_effect(op: cirq.Operation) -> cirq.Operation:
         touched = {qubit for part in parts for qubit in part.qubits}
         if touched <= set(op.qubits):  # an ancilla would change the circuit's qubits
             idle = [cirq.I(qubit) for qubit in op.qubits if qubit not in touched]
-            return cirq.CircuitOperation(cirq.FrozenCircuit(parts, idle))
+            return cirq.CircuitOperation(cirq.FrozenCircuit(parts, idle), use_repetition_ids=False)
     if is_unitary and len(op.qubits) <= 2 * MAX_MATRIX_QUBITS:
         return cirq.MatrixGate(cirq.unitary(op), unitary_check=False).on(*op.qubits)
     if not is_unitary and not cirq.is_parameterized(op) and (operators := cirq.kraus(op, None)) is not None:

@@ -1,6 +1,7 @@
 """The saved form of a gate's arguments, and the checks that every loader applies to plain data."""
 
 import base64
+import cmath
 import numbers
 import reprlib
 import sys
@@ -92,7 +93,10 @@ def _save_expression(expr: sympy.Basic) -> Any:
             return save_value(complex(expr))
         # Trees are real, so a phase factor such as exp(I*x) or 1j**x is saved by its angle.
         base, exponent = expr.as_base_exp()
-        return {"phase": _as_lists(to_tree(sympy.expand_mul(sympy.log(base) * exponent / sympy.I)))}
+        if base is sympy.E:
+            return {"phase": _as_lists(to_tree(sympy.expand_mul(exponent / sympy.I)))}
+        if base.is_number and cmath.isclose(abs(complex(base)), 1):
+            return {"phase": _as_lists(to_tree(cmath.phase(complex(base)) * exponent))}
     tree = to_tree(expr)
     return {"angle": _as_lists(tree)} if isinstance(tree, tuple) else tree
 
