@@ -13,7 +13,9 @@ def test_the_mixture_and_the_shortcut_equal_cirqs_channel():
     state = cirq.testing.random_density_matrix(8, random_state=0).astype(np.complex64)
     channel = noise.GlobalDepolarizingChannel(0.32, 2)
     expected, *others = (
-        cirq.final_density_matrix(cirq.Circuit(cirq.I(QUBITS[1]), gate.on(QUBITS[2], QUBITS[0])), initial_state=state)
+        cirq.DensityMatrixSimulator()
+        .simulate(cirq.Circuit(gate.on(QUBITS[2], QUBITS[0])), None, QUBITS, state)
+        .final_density_matrix
         for gate in (cirq.depolarize(0.3, n_qubits=2), channel, cirq.MixedUnitaryChannel(cirq.mixture(channel)))
     )
     np.testing.assert_allclose(others, [expected, expected], atol=1e-6)

@@ -64,6 +64,7 @@ def test_transpiling_keeps_the_unitary(tmp_path, entangler, seed, layout):
     assert [type(op.gate) for op in routed.circuit.all_operations() if cirq.is_parameterized(op)] == [cirq.Rz] * 4
 
 
+@pytest.mark.filterwarnings("ignore:In cirq 1.6:FutureWarning")  # from inside Cirq 1.5's decompositions
 @pytest.mark.parametrize("n_qubits", [3, 4])
 def test_wide_matrix_gates_are_lowered(n_qubits):
     circuit = cirq.Circuit(cirq.MatrixGate(cirq.testing.random_unitary(2**n_qubits, random_state=1)).on(*Q[:n_qubits]))

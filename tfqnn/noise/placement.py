@@ -14,8 +14,8 @@ from tfqnn.noise.routing import GATES_PER_SWAP, route_pairs, subgraph
 # The search is bounded by counts, never by the clock, so that every machine finds the same placement.
 MAX_BEAM_WIDTH = 2000
 BEAM_BUDGET = 20_000  # partial placements kept, summed over the qubits placed
-MAX_ROUTING_TRIALS = 12
-ROUTING_BUDGET = 330  # entanglers, summed over the trials
+MAX_ROUTING_TRIALS = 24
+ROUTING_BUDGET = 800  # entanglers, summed over the trials
 
 
 class Placement(NamedTuple):
