@@ -1,0 +1,156 @@
+"""Orders operations, and fuses them into blocks that each cost one matrix product."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import Generic, Protocol, TypeVar
+
+from tfqnn.compiler.paulis import commuting_axes
+from tfqnn.compiler.program import Operation, Rotation
+
+# A longer block would lengthen the chain of products that builds every block.
+MOST_ROTATIONS = 24
+
+
+def order_to_finish_qubits(operations: Sequence[Operation]) -> list[Operation]:
+    """Reorders commuting operations so that qubits start late and finish early, which keeps a state small."""
+    runs: dict[int, tuple[int | None, int, int]] = {}  # qubit: axis of its last commuting run, needs before and after
+    needs: dict[int, int] = {}  # sets of operations are bit masks
+    entangling = 0
+    for index, operation in enumerate(operations):
+        axes = dict(zip(operation.qubits, commuting_axes(operation), strict=True))
+        required = 1 << index
+        for qubit, axis in axes.items():
+            run_axis, before, after = runs.get(qubit, (None, 0, 0))
+            runs[qubit] = (axis, before if axis is not None and axis == run_axis else after, after)
+            required |= runs[qubit][1]
+        for qubit, axis in axes.items():
+            needs[qubit] = runs[qubit][2] | required
+            runs[qubit] = (axis, runs[qubit][1], needs[qubit])
+        entangling |= (len(axes) > 1) << index
+    ordered: list[Operation] = []
+    done = 0
+    while needs:
+        qubit = min(needs, key=lambda q: (needs[q] & entangling & ~done).bit_count())
+        fresh = needs.pop(qubit) & ~done
+        done |= fresh
+        ordered += [operations[index] for index, bit in enumerate(bin(fresh)[:1:-1]) if bit == "1"]
+    return ordered
+
+
+class _OnQubits(Protocol):
+    @property
+    def qubits(self) -> tuple[int, ...]: ...
+
+
+Item = TypeVar("Item", bound=_OnQubits)
+
+
+class Frontier(Generic[Item]):
+    """Hands out operations in any order that keeps each qubit's own sequence."""
+
+    def __init__(self, operations: Sequence[Item]) -> None:
+        self.operations = operations
+        self.queues: dict[int, deque[int]] = {}
+        for index, operation in enumerate(operations):
+            for qubit in operation.qubits:
+                self.queues.setdefault(qubit, deque()).append(index)
+
+    def __bool__(self) -> bool:
+        return any(self.queues.values())
+
+    def is_ready(self, index: int) -> bool:
+        return all(self.queues[qubit][0] == index for qubit in self.operations[index].qubits)
+
+    def ready(self) -> list[int]:
+        return sorted({queue[0] for queue in self.queues.values() if queue and self.is_ready(queue[0])})
+
+    def take(self, index: int) -> Item:
+        for qubit in self.operations[index].qubits:
+            self.queues[qubit].popleft()
+        return self.operations[index]
+
+    def drain(self, accepts: Callable[[Item], bool]) -> list[Item]:
+        """Takes all that it can without passing an operation that is not accepted."""
+        taken: list[int] = []
+        pending = list(self.queues)
+        while pending:
+            queue = self.queues[pending.pop()]
+            if queue and self.is_ready(queue[0]) and accepts(self.operations[queue[0]]):
+                taken.append(queue[0])
+                pending += self.take(queue[0]).qubits
+        return [self.operations[index] for index in sorted(taken)]
+
+
+def stages(operations: Sequence[Operation], is_second: Callable[[Operation], bool]) -> Iterator[list[Operation]]:
+    """Alternating runs, as long as they can be, of operations of a first and a second kind. Runs may be empty."""
+    frontier = Frontier(operations)
+    while frontier:
+        yield frontier.drain(lambda operation: not is_second(operation))
+        yield frontier.drain(is_second)
+
+
+def _units(operations: Sequence[Operation]) -> list[list[Operation]]:
+    """Joins each one-qubit operation to the next wider one on its qubit, or else to the previous."""
+    units: list[list[Operation]] = []
+    waiting: dict[int, list[Operation]] = {}
+    last: dict[int, list[Operation]] = {}
+    for operation in operations:
+        if len(operation.qubits) == 1:
+            waiting.setdefault(operation.qubits[0], []).append(operation)
+        else:
+            units.append([op for qubit in operation.qubits for op in waiting.pop(qubit, [])] + [operation])
+            last.update(dict.fromkeys(operation.qubits, units[-1]))
+    for qubit, trailing in waiting.items():
+        if qubit in last:
+            last[qubit] += trailing
+        else:
+            units.append(trailing)
+    return units
+
+
+def _groups(operations: Sequence[Operation], width: int) -> Iterator[list[Operation]]:
+    units = _units(operations)
+    widest = [max(unit, key=lambda operation: len(operation.qubits)) for unit in units]
+    frontier = Frontier(widest)
+    while frontier:
+        group: list[Operation] = []
+        qubits: set[int] = set()
+        while True:
+            ready = frontier.ready()
+            added = {index: set(widest[index].qubits) - qubits for index in ready}
+            fitting = [index for index in ready if not group or len(qubits) + len(added[index]) <= width]
+            if not fitting:
+                break
+            chosen = min(fitting, key=lambda index: (len(added[index]) if group else 0, index))
+            qubits.update(frontier.take(chosen).qubits)
+            group += units[chosen]
+        yield group
+
+
+def fuse(
+    operations: Sequence[Operation], width: int, holds_data: Callable[[Operation], bool], most_data: int
+) -> list[list[Operation]]:
+    """Blocks on at most `width` qubits, except that a wider operation stands alone.
+
+    A block has at most `most_data` rotations that hold data, with no shared rotation between them, so that it is
+    linear in few functions of the row.
+    """
+    blocks: list[list[Operation]] = []
+    for group in _groups(operations, width):
+        block: list[Operation] = []
+        data = rotations = 0
+        data_is_closed = False
+        for operation in (op for stage in stages(group, holds_data) for op in stage):
+            is_data, is_rotation = holds_data(operation), isinstance(operation, Rotation)
+            is_full = rotations == MOST_ROTATIONS or (is_data and (data_is_closed or data == most_data))
+            span = {qubit for op in (*block, operation) for qubit in op.qubits}
+            if block and ((is_rotation and is_full) or (len(span) > width and (is_rotation or rotations))):
+                blocks.append(block)
+                block, data, rotations, data_is_closed = [], 0, 0, False
+            block.append(operation)
+            data, rotations = data + is_data, rotations + is_rotation
+            data_is_closed |= data > 0 and is_rotation and not is_data
+        blocks.append(block)
+    return blocks

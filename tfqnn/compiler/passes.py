@@ -1,0 +1,139 @@
+"""Exact passes: each takes a program and gives one with the same outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tfqnn.circuits.expressions import Tree
+from tfqnn.compiler.paulis import WIDEST_ANALYSED, advance, all_bits, basis_changes, carried_by, transfer
+from tfqnn.compiler.program import IDENTITY, Operation, Program, Rotation, X, Y, Z
+
+# Below this width a separate run costs more in overhead than its smaller state saves.
+_CONE_OVERHEAD = 2**10
+
+
+def _backward_cone(operations: Sequence[Operation], terms: np.ndarray, *, joint: bool = False) -> Iterator[Operation]:
+    """The operations that change a Pauli that can reach them from the terms (or their products), last first."""
+    carried = carried_by(np.vstack([terms, np.zeros_like(terms[:1])]) if joint else terms)
+    return (operation for operation in reversed(operations) if advance(carried, operation, backward=True))
+
+
+def light_cone(operations: Sequence[Operation], terms: np.ndarray, *, joint: bool = False) -> tuple[Operation, ...]:
+    """The operations that the terms can see. With `joint`, also those that their products can see."""
+    return tuple(_backward_cone(operations, terms, joint=joint))[::-1]
+
+
+def drop_unseen_operations(program: Program) -> Program:
+    return replace(program, operations=light_cone(program.operations, program.terms, joint=bool(program.measured)))
+
+
+def drop_idle_qubits(program: Program) -> Program:
+    if program.loads_amplitudes:
+        return program
+    touched = {qubit for operation in program.operations for qubit in operation.qubits}
+    kept = sorted(touched.union(np.flatnonzero(program.terms.any(axis=0)).tolist())) or [0]
+    if len(kept) == program.width:
+        return program
+    moved = {qubit: position for position, qubit in enumerate(kept)}
+    return replace(
+        program,
+        labels=tuple(program.labels[qubit] for qubit in kept),
+        operations=tuple(op.on(*(moved[qubit] for qubit in op.qubits)) for op in program.operations),
+        terms=program.terms[:, kept],
+        measured=tuple(moved[qubit] for qubit in program.measured),
+    )
+
+
+def absorb_final_operations(program: Program) -> Program:
+    """Moves into the terms each last operation that maps every one of them to a single term, as CNOT does."""
+    if program.measured:
+        return program
+    terms, factors = program.terms.copy(), np.ones(len(program.terms))
+    kept: list[Operation] = []
+    blocked: set[int] = set()
+    for operation in reversed(program.operations):
+        qubits, shape = list(operation.qubits), [4] * len(operation.qubits)
+        if blocked.isdisjoint(qubits) and len(qubits) <= WIDEST_ANALYSED:
+            images = transfer(operation)[:, np.ravel_multi_index(tuple(terms[:, qubits].T), shape)]
+            mapped = np.stack(np.unravel_index(abs(images[0]).argmax(axis=1), shape), axis=1)
+            is_single = not images[1:].any() and np.count_nonzero(images[0], axis=1).max() <= 1
+            # Z strings are read all at once, so they must stay Z strings.
+            if is_single and (np.array_equal(mapped, terms[:, qubits]) or not np.isin(mapped, (X, Y)).any()):
+                terms[:, qubits] = mapped
+                factors *= images[0].sum(axis=1)
+                continue
+        blocked.update(qubits)
+        kept.append(operation)
+    coefficients = program.coefficients if np.all(factors == 1) else factors[:, None] * program.combination
+    return replace(program, operations=tuple(kept[::-1]), terms=terms, coefficients=coefficients)
+
+
+def simplify(program: Program) -> Program:
+    """Leaves only what the readout can see."""
+    return drop_idle_qubits(drop_unseen_operations(absorb_final_operations(program)))
+
+
+def split_by_cone(program: Program, dimension: int) -> list[Program]:
+    """Programs whose outputs add up to this one's, each for terms with nearly the same light cone.
+
+    Args:
+        program: What to split.
+        dimension: The factor by which one more qubit multiplies the cost.
+    """
+    if program.measured or program.loads_amplitudes or dimension**program.width <= 2 * _CONE_OVERHEAD:
+        return [program]
+    groups: list[tuple[set[int], list[int]]] = []
+    for index, term in enumerate(program.terms):
+        cone = set(np.flatnonzero(term).tolist())
+        for operation in _backward_cone(program.operations, term[None]):
+            cone.update(operation.qubits)
+            if len(cone) == program.width:
+                return [program]
+        growth = [dimension ** len(qubits | cone) - dimension ** len(qubits) for qubits, _ in groups]
+        if growth and min(growth) <= dimension ** len(cone) + _CONE_OVERHEAD:
+            qubits, members = groups[growth.index(min(growth))]
+            qubits |= cone
+            members.append(index)
+        else:
+            groups.append((cone, [index]))
+    if len(groups) == 1:
+        return [program]
+    combination = program.combination
+    return [simplify(replace(program, terms=program.terms[m], coefficients=combination[m])) for _, m in groups]
+
+
+def read_z_strings(program: Program) -> Program:
+    """Reads every Z string of the measured qubits, whose Walsh transform is their probabilities."""
+    terms = np.full((program.outputs, program.width), IDENTITY, program.terms.dtype)
+    terms[:, program.measured] = Z * all_bits(len(program.measured))
+    return replace(program, terms=terms, coefficients=None, measured=())
+
+
+def separate_angles(program: Program) -> tuple[Program, list[Tree], list[Tree]]:
+    """Gives each rotation a bare symbol of its own.
+
+    Returns:
+        The program, the expression behind each of its features, and that behind each of its weights.
+    """
+    data: dict[str, Tree] = {}
+    shared: dict[str, Tree] = {}
+    operations = []
+    for position, operation in enumerate(program.operations):
+        if isinstance(operation, Rotation):
+            (data if program.holds_data(operation) else shared)[f"a{position}"] = operation.angle
+            operation = replace(operation, angle=f"a{position}")
+        operations.append(operation)
+    separated = replace(program, operations=tuple(operations), features=tuple(data), weights=tuple(shared))
+    return separated, list(data.values()), list(shared.values())
+
+
+def rotate_terms_to_z(program: Program) -> Program:
+    """Ends with a change of basis, if one turns every term into a Z string."""
+    setting = program.terms.max(axis=0)
+    if not np.all((program.terms == setting) | (program.terms == IDENTITY)):
+        return program
+    operations = (*program.operations, *basis_changes(range(program.width), setting.tolist()))
+    return replace(program, operations=operations, terms=np.where(program.terms, Z, IDENTITY).astype(np.uint8))
