@@ -1,0 +1,107 @@
+"""Bounds memory by working through rows or kernels a chunk at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tfqnn.compiler.cost import Workload
+from tfqnn.engines.tensors import size_of
+
+# A chunk's tensors should stay in the cache.
+CHUNK_ELEMENTS = 2**22
+# Chunking repeats the forward pass, so it is not worth it while everything fits in this.
+UNCHUNKED_ELEMENTS = 2**26
+
+
+def rows_per_chunk(work: Workload, per_row: float, kept_per_row: float) -> int | None:
+    """How many rows to take at a time, or None for all of them.
+
+    Args:
+        work: The call.
+        per_row: Elements that a row has in use at one time.
+        kept_per_row: Elements that it keeps for the backward pass.
+    """
+    chunk = max(1, int(min(CHUNK_ELEMENTS / per_row, UNCHUNKED_ELEMENTS / kept_per_row)))
+    if work.most_rows is None:
+        return None if work.rows <= 2 * chunk else chunk
+    return None if work.most_rows * (per_row + kept_per_row) <= UNCHUNKED_ELEMENTS else chunk
+
+
+def _split(tensor: tf.Tensor, axis: int, count: Any, size: Any) -> Callable[[tf.Tensor], tf.Tensor]:
+    """Gives the i-th chunk. All have one size, padded with zeros, since XLA cannot vary it."""
+    rank, axis = tensor.shape.rank, axis % tensor.shape.rank
+    missing = count * size - size_of(tensor, axis)
+    padded = tf.pad(tensor, [[0, missing if i == axis else 0] for i in range(rank)])
+    lengths = [size if i == axis else size_of(tensor, i) for i in range(rank)]
+    static = [length if isinstance(length, int) else None for length in lengths]
+    return lambda index: tf.ensure_shape(
+        tf.slice(padded, [index * size if i == axis else 0 for i in range(rank)], lengths), static
+    )
+
+
+def _join(chunks: tf.TensorArray, axis: int, count: Any, total: Any) -> tf.Tensor:
+    stacked = chunks.stack()
+    rank = stacked.shape.rank - 1
+    axis %= rank
+    lengths = [size_of(stacked, i + 1) for i in range(rank)]
+    moved = tf.transpose(stacked, [*range(1, axis + 1), 0, *range(axis + 1, rank + 1)])
+    joined = tf.reshape(moved, [*lengths[:axis], count * lengths[axis], *lengths[axis + 1 :]])
+    return joined[(*[slice(None)] * axis, slice(total))]
+
+
+def loop(body: Callable[..., Sequence[Any]], count: Any, start: Sequence[Any]) -> list[Any]:
+    """Runs `state = body(index, *state)` for each index below `count`, one after another."""
+    return tf.while_loop(
+        lambda index, *_: index < count,
+        lambda index, *state: [index + 1, *body(index, *state)],
+        [tf.constant(0), *start],
+        parallel_iterations=1,
+        maximum_iterations=count,
+    )[1:]
+
+
+def in_chunks(
+    function: Callable[..., tf.Tensor], cut: tf.Tensor, whole: Sequence[tf.Tensor], limit: int | None, axis: int = -1
+) -> tf.Tensor:
+    """function(cut, *whole), taking at most `limit` entries of the last axis of `cut` at a time.
+
+    The results are joined along `axis`. Nothing is kept for the backward pass, which computes each chunk again.
+    """
+    total = size_of(cut, -1)
+    if limit is None or (isinstance(total, int) and total <= limit):
+        return function(cut, *whole)
+    at_least_one = total if isinstance(total, int) else tf.maximum(total, 1)
+    count = (at_least_one + limit - 1) // limit
+    size = (at_least_one + count - 1) // count
+
+    @tf.custom_gradient
+    def run(cut: tf.Tensor, *whole: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        chunk = _split(cut, -1, count, size)
+
+        def gradient(upstream: tf.Tensor) -> list[tf.Tensor | None]:
+            upstream_chunk = _split(upstream, axis, count, size)
+            is_real = cut.dtype.is_floating
+
+            def add_chunk(index: tf.Tensor, pieces: tf.TensorArray, *sums: tf.Tensor) -> list[Any]:
+                # Copies, so that a tensor passed twice gets each gradient once.
+                inputs = [chunk(index), *map(tf.identity, whole)]
+                with tf.GradientTape() as tape:
+                    tape.watch(inputs[not is_real :])
+                    result = function(*inputs)
+                found = tape.gradient(result, inputs[not is_real :], upstream_chunk(index), "zero")
+                pieces = pieces.write(index, found.pop(0) if is_real else inputs[0])
+                return [pieces, *(a + tf.ensure_shape(b, a.shape) for a, b in zip(sums, found, strict=True))]
+
+            pieces, *sums = loop(add_chunk, count, [tf.TensorArray(cut.dtype, count), *map(tf.zeros_like, whole)])
+            return [_join(pieces, -1, count, total) if is_real else None, *sums]
+
+        def write_chunk(index: tf.Tensor, results: tf.TensorArray) -> list[tf.TensorArray]:
+            return [results.write(index, function(chunk(index), *whole))]
+
+        dtype = cut.dtype if cut.dtype.is_floating else whole[0].dtype
+        return _join(loop(write_chunk, count, [tf.TensorArray(dtype, count)])[0], axis, count, total), gradient
+
+    return run(cut, *whole)

@@ -1,0 +1,95 @@
+"""The `"pauli"` engine's plan for many rows: fold the observables through the weights once, then evaluate."""
+
+from __future__ import annotations
+
+from functools import cache
+from math import prod
+
+import numpy as np
+import tensorflow as tf
+
+from tfqnn.compiler import cost
+from tfqnn.compiler.blocks import OBSERVABLES
+from tfqnn.compiler.cost import Workload
+from tfqnn.compiler.pauli_plans import OUTPUT, Encoding, plan_fold, term_positions
+from tfqnn.compiler.paulis import carried_by
+from tfqnn.compiler.program import Program
+from tfqnn.engines.angles import program_angles
+from tfqnn.engines.chunks import UNCHUNKED_ELEMENTS, in_chunks, rows_per_chunk
+from tfqnn.engines.contraction import contract
+from tfqnn.engines.matrices import BlockMatrices
+from tfqnn.engines.plan import Plan
+from tfqnn.engines.readout import by_group
+from tfqnn.engines.tensors import constant, size_of
+
+
+def _coordinates(encoding: Encoding, waves: list[tf.Tensor]) -> tf.Tensor:
+    """A qubit's state in its encoding's basis, (groups, basis, rows), from each angle's (groups, 3, rows)."""
+    first, *others = (waves[position] for position in encoding.positions)
+    if not others:
+        return first
+    state = tf.matmul(constant((encoding.matrices[0] @ encoding.start).T, first), first)
+    for matrices, wave in zip(encoding.matrices[1:], others, strict=True):
+        state = tf.matmul(constant(np.concatenate(list(matrices), axis=1), first), _outer([wave, state]))
+    return state
+
+
+def _outer(vectors: list[tf.Tensor]) -> tf.Tensor:
+    """The Kronecker product of (groups, length, rows) tensors along their middle axis."""
+    if len(vectors) == 1:
+        return vectors[0]
+    left, right = _outer(vectors[: len(vectors) // 2]), _outer(vectors[len(vectors) // 2 :])
+    shape = [left.shape[0], left.shape[1] * right.shape[1], size_of(left, 2)]
+    return tf.reshape(left[:, :, None] * right[:, None], shape)
+
+
+def _split_point(lengths: list[int], results: int) -> int:
+    """How many leading qubits to contract after the matrix product, so that the least is written to memory."""
+    return min(range(len(lengths)), key=lambda cut: 2 * results * prod(lengths[:cut]) + prod(lengths[cut:]))
+
+
+def plan_folded(program: Program, work: Workload) -> Plan | None:
+    if not program.data_angles or (fold := plan_fold(program, work)) is None:
+        return None
+    schedule = fold.schedule
+    qubits = [axis for axis in schedule.axes if axis != OUTPUT]
+    lengths, results = [schedule.axes[qubit] for qubit in qubits], work.filters * program.outputs
+    cut = _split_point(lengths, results)
+    leading, trailing = prod(lengths[:cut]), prod(lengths[cut:])
+    per_row = work.groups * (2 * results * leading + trailing)
+    chunk = rows_per_chunk(work, 2 * per_row, per_row)
+    kernels = max(1, 2 * UNCHUNKED_ELEMENTS // schedule.total)
+
+    @cache
+    def matrices() -> BlockMatrices:
+        return BlockMatrices(schedule.products, program, OBSERVABLES)
+
+    def pull_back(shared: tf.Tensor) -> tf.Tensor:
+        carried = carried_by(program.terms)
+        start = np.zeros((prod(len(carried[qubit]) for qubit in fold.start_qubits), program.outputs))
+        np.add.at(start, term_positions(program, fold.start_qubits), program.combination)
+        observables = tf.tile(constant(start.T.reshape(1, -1), shared), [shared.shape[1], 1])
+        return contract(schedule, observables, matrices().finish(matrices().prepare(shared), shared), shared.shape[1])
+
+    def evaluate(data: tf.Tensor, coefficients: tf.Tensor) -> tf.Tensor:
+        waves = tf.unstack(tf.stack([tf.ones_like(data), tf.cos(data), tf.sin(data)], 2))
+        states = [_coordinates(fold.encodings[qubit], waves) for qubit in qubits]
+        partial = tf.matmul(coefficients, _outer(states[cut:]))
+        if not cut:
+            return partial
+        partial = tf.reshape(partial, [work.groups, results, leading, size_of(data, 2)])
+        return tf.reduce_sum(partial * _outer(states[:cut])[:, None], 2)
+
+    def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
+        data, shared = program_angles(program, features, weights, wrap=False)
+        coefficients = tf.reshape(in_chunks(pull_back, shared, [], kernels, axis=0), [work.groups, -1, trailing])
+        return by_group(in_chunks(evaluate, data, [coefficients], chunk), weights, program.outputs)
+
+    coefficients = work.groups * results * leading * trailing
+    time = (
+        schedule.cost + 60 * cost.OP + work.rows * (per_row * cost.ELEMENTWISE + coefficients * cost.MULTIPLY_ADD / 2)
+    )
+    folding = min(kernels, work.kernels) * (schedule.total + 3 * schedule.largest)
+    memory = (folding + 4 * coefficients + 3 * per_row * min(work.rows, chunk or work.rows)) * work.itemsize
+    summary = f"observables folded through {program.width} qubits into {leading * trailing:,} coefficients"
+    return Plan(run, summary, time, memory)

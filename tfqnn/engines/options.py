@@ -1,0 +1,134 @@
+"""The simulation options that every layer takes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import cirq
+import numpy as np
+
+from tfqnn.circuits.checks import check_count
+from tfqnn.compiler.realization import Noise
+from tfqnn.noise import DeviceNoise
+
+EXACT_ENGINES = ("auto", "state_vector", "pauli")
+ENGINES = (*EXACT_ENGINES, "tfq", "qsim")
+MITIGATIONS = ("readout", "zne")
+APPROXIMATIONS = ("block_diagonal", "full")
+
+
+@dataclass(frozen=True)
+class NaturalGradient:
+    """The quantum natural gradient, as a layer's `gradient`.
+
+    Each row's gradient for the kernel is solved against that row's Fubini-Study metric, plus `damping` times the
+    identity, in the backward pass. So it works with any optimizer, and other weights keep their ordinary gradient.
+
+    Args:
+        approximation: `"block_diagonal"`, with a block per layer of commuting trainable gates, or `"full"`.
+        damping: A positive number. The metric's diagonal is at most 1/4 for a plain rotation.
+
+    Example:
+        >>> import tfqnn
+        >>> layer = tfqnn.layers.PQC(gradient=tfqnn.NaturalGradient("full", damping=0.1))
+    """
+
+    approximation: str = "block_diagonal"
+    damping: float = 0.01
+
+    def __post_init__(self) -> None:
+        if self.approximation not in APPROXIMATIONS:
+            raise ValueError(f"`approximation` must be one of {APPROXIMATIONS}. Received: {self.approximation!r}")
+        if not isinstance(self.damping, Real) or not 0 < self.damping < np.inf:
+            raise ValueError(f"`damping` must be positive, since metrics can be singular. Received: {self.damping!r}")
+
+
+def _as_noise(noise: Any) -> Noise | None:
+    if noise is None or noise is cirq.NO_NOISE:
+        return None
+    if isinstance(noise, DeviceNoise):
+        return noise
+    try:
+        return cirq.NoiseModel.from_noise_model_like(noise)
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            "`noise` must be a DeviceNoise such as tfqnn.noise.melbourne(), a cirq.NoiseModel or a one-qubit channel. "
+            f"Write wider channels into the circuit. Received: {noise!r}"
+        ) from error
+
+
+def _as_mitigations(mitigation: Any) -> tuple[str, ...]:
+    names = mitigation if isinstance(mitigation, list | tuple) else [] if mitigation is None else [mitigation]
+    if any(name not in MITIGATIONS for name in names):
+        raise ValueError(f"`mitigation` must be None, or one or both of {MITIGATIONS}. Received: {mitigation!r}")
+    return tuple(name for name in MITIGATIONS if name in names)
+
+
+@dataclass(frozen=True)
+class Options:
+    """Checked options. See `tfqnn.layers.QuantumLayer` for their meaning."""
+
+    engine: str | cirq.Sampler = "auto"
+    noise: Noise | None = None
+    shots: int | None = None
+    trajectories: int | None = None
+    gradient: str | NaturalGradient = "auto"
+    mitigation: tuple[str, ...] = ()
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "noise", _as_noise(self.noise))
+        object.__setattr__(self, "mitigation", _as_mitigations(self.mitigation))
+        if not isinstance(self.engine, cirq.Sampler) and self.engine not in ENGINES:
+            raise ValueError(f"`engine` must be one of {ENGINES} or a cirq.Sampler. Received: {self.engine!r}")
+        if not isinstance(self.gradient, NaturalGradient) and self.gradient not in ("auto", "parameter_shift"):
+            raise ValueError(
+                f'`gradient` must be "auto", "parameter_shift" or a NaturalGradient. Received: {self.gradient!r}'
+            )
+        if self.seed is not None and not isinstance(self.seed, Integral):
+            raise TypeError(f"`seed` must be an integer or None. Received: {self.seed!r}")
+        for name in ("shots", "trajectories", "seed"):
+            if (count := getattr(self, name)) is not None:
+                check_count(name, count, minimum=int(name != "seed"))
+                object.__setattr__(self, name, int(count))
+        if isinstance(self.engine, cirq.Sampler) and self.shots is None:
+            raise ValueError("A cirq.Sampler as `engine` only takes measurements. Give their number as `shots`.")
+        if self.trajectories is not None and self.engine != "qsim":
+            raise ValueError(f'`trajectories` needs engine="qsim". Received: engine={self.engine!r}')
+        if "readout" in self.mitigation and not isinstance(self.noise, DeviceNoise):
+            raise ValueError('mitigation="readout" needs the readout errors of a DeviceNoise. Give one as `noise`.')
+
+    @property
+    def leaves_tensorflow(self) -> bool:
+        """The engine calls out of plain TensorFlow, so it can be neither exported nor compiled by XLA."""
+        return self.engine not in EXACT_ENGINES
+
+    @property
+    def is_random(self) -> bool:
+        return self.shots is not None or self.trajectories is not None
+
+    @property
+    def shifts_parameters(self) -> bool:
+        return self.gradient == "parameter_shift" or self.engine == "qsim" or isinstance(self.engine, cirq.Sampler)
+
+    def check_dtype(self, dtype: str) -> None:
+        if dtype == "float64" and self.engine in ("tfq", "qsim"):
+            raise ValueError(f'engine="{self.engine}" computes in float32 only. For float64, use engine="auto".')
+
+    def check_channels(self, has_channels: bool, has_any_noise: bool) -> None:
+        """Refuses noise that the engine cannot honour, and options that need noise where there is none."""
+        if has_channels and self.engine in ("state_vector", "tfq"):
+            raise ValueError(
+                f'engine="{self.engine}" cannot simulate noise. Use engine="auto" for exact noise, or engine="qsim" '
+                "with `trajectories`."
+            )
+        if has_channels and self.engine == "qsim" and self.trajectories is None:
+            raise ValueError(
+                'engine="qsim" samples noise: give the number of runs as `trajectories`, or use engine="auto" for '
+                "exact noise."
+            )
+        if not has_any_noise and (self.trajectories is not None or "zne" in self.mitigation):
+            option = "`trajectories`" if self.trajectories else 'mitigation="zne"'
+            raise ValueError(f"{option} needs noise, and there is none. Give `noise`, or leave the option out.")

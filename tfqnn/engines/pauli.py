@@ -1,0 +1,46 @@
+"""The `"pauli"` engine's general plan: each row's density matrix, as a real tensor of Pauli expectations."""
+
+from __future__ import annotations
+
+from functools import cache
+from math import prod
+
+import tensorflow as tf
+
+from tfqnn.compiler import cost
+from tfqnn.compiler.blocks import EXPECTATIONS
+from tfqnn.compiler.cost import Workload
+from tfqnn.compiler.pauli_plans import plan_forward, term_positions
+from tfqnn.compiler.program import Program
+from tfqnn.engines.angles import program_angles
+from tfqnn.engines.chunks import in_chunks, rows_per_chunk
+from tfqnn.engines.contraction import contract
+from tfqnn.engines.matrices import BlockMatrices
+from tfqnn.engines.plan import Plan
+from tfqnn.engines.readout import by_group, by_kernel, combine
+from tfqnn.engines.tensors import size_of, take
+
+
+def plan_density(program: Program, work: Workload) -> Plan:
+    schedule = plan_forward(program, work)
+    row_matrices = sum(2 * prod(step.shape) for step in schedule.products if step.per_row)
+    kept = work.kernels * (schedule.total + row_matrices)
+    chunk = rows_per_chunk(work, work.kernels * schedule.largest, kept)
+
+    @cache
+    def matrices() -> BlockMatrices:
+        return BlockMatrices(schedule.products, program, EXPECTATIONS)
+
+    def simulate(data: tf.Tensor, *prepared: tf.Tensor) -> tf.Tensor:
+        start = tf.ones([work.kernels * size_of(data, 2), 1], data.dtype)
+        state = contract(schedule, start, matrices().finish(prepared, data), work.kernels)
+        expectations = tf.transpose(take(tf.transpose(state), term_positions(program, list(schedule.axes))))
+        return by_kernel(combine(program, expectations), work.kernels)
+
+    def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
+        data, shared = program_angles(program, features, weights, wrap=True)
+        return by_group(in_chunks(simulate, data, matrices().prepare(shared), chunk), weights, program.outputs)
+
+    memory = min(work.rows, chunk or work.rows) * (kept + 3 * work.kernels * schedule.largest) * work.itemsize
+    summary = f"Pauli expectations of {program.width} qubits, in {len(schedule.products)} blocks"
+    return Plan(run, summary, schedule.cost + 40 * cost.OP, memory)

@@ -1,0 +1,61 @@
+"""What every engine makes of a program."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import tensorflow as tf
+
+# Takes features (features, groups, rows), weights (weights, groups, filters) and a seed of two integers, which only
+# a random run reads. Gives (groups, filters, outputs, rows).
+Run = Callable[[tf.Tensor, tf.Tensor, tf.Tensor | None], tf.Tensor]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One way to run a program. Making a plan allocates nothing large, so that it can be weighed and refused.
+
+    Attributes:
+        run: Computes the outputs.
+        summary: The method, in words.
+        cost: Estimated microseconds per step.
+        memory: Estimated peak bytes per step.
+    """
+
+    run: Run
+    summary: str
+    cost: float
+    memory: float
+
+    def running(self, run: Run) -> Plan:
+        return replace(self, run=run)
+
+    def on_engine(self, engine: str) -> Plan:
+        return replace(self, summary=f'"{engine}", {self.summary}')
+
+
+def out_of_reach(summary: str, memory: float) -> Plan:
+    """A plan that no machine could run, kept for its estimate."""
+
+    def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
+        raise MemoryError(summary)
+
+    return Plan(run, summary, float("inf"), memory)
+
+
+def subseed(seed: tf.Tensor | None, number: int | tf.Tensor) -> tf.Tensor | None:
+    """A seed independent of those for other numbers."""
+    return None if seed is None else tf.random.experimental.stateless_fold_in(seed, tf.cast(number, seed.dtype))
+
+
+def add_plans(plans: Sequence[Plan]) -> Plan:
+    if len(plans) == 1:
+        return plans[0]
+
+    def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
+        return tf.add_n([plan.run(features, weights, subseed(seed, i)) for i, plan in enumerate(plans)])
+
+    summaries = list(dict.fromkeys(plan.summary for plan in plans))
+    summary = f"the sum of {len(plans)} runs: " + "; ".join(summaries[:3]) + ("; ..." if len(summaries) > 3 else "")
+    return Plan(run, summary, sum(plan.cost for plan in plans), sum(plan.memory for plan in plans))

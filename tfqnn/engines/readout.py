@@ -1,0 +1,106 @@
+"""Reads expectations and probabilities from state vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfqnn.compiler.blocks import IMAGINARY
+from tfqnn.compiler.layout import transpositions
+from tfqnn.compiler.paulis import parity_signs
+from tfqnn.compiler.program import Program, X, Y, Z
+from tfqnn.engines.chunks import CHUNK_ELEMENTS, in_chunks
+from tfqnn.engines.tensors import constant, size_of
+
+# Signs are tabulated for this many axes at a time.
+_TABULATED_AXES = 13
+_SPLIT_AXES = 10
+
+
+def is_diagonal(program: Program) -> bool:
+    return not np.isin(program.terms, (X, Y)).any()
+
+
+def _on_axes(program: Program, axes: Sequence[int]) -> np.ndarray:
+    """The terms with a column per axis. The imaginary axis reads the last column, which is the identity."""
+    return np.pad(program.terms, [(0, 0), (0, 1)])[:, list(axes)]
+
+
+def combine(program: Program, expectations: tf.Tensor) -> tf.Tensor:
+    """(batch, terms) to (batch, outputs)."""
+    if program.coefficients is None:
+        return expectations
+    return tf.matmul(expectations, constant(program.coefficients, expectations))
+
+
+def _z_strings(program: Program, states: tf.Tensor, axes: Sequence[int]) -> tf.Tensor:
+    masks, squares = _on_axes(program, axes) == Z, states * states
+    if len(axes) <= _TABULATED_AXES:
+        return tf.matmul(squares, constant(parity_signs(masks).T @ program.combination, states))
+    # A term's signs are a product of those on the leading and on the trailing axes.
+    trailing = max(_SPLIT_AXES, len(axes) // 2)
+    partial = tf.matmul(tf.reshape(squares, [-1, 2**trailing]), constant(parity_signs(masks[:, -trailing:]).T, states))
+    partial = tf.reshape(partial, [-1, 2 ** (len(axes) - trailing), len(masks)])
+    return combine(program, tf.reduce_sum(partial * constant(parity_signs(masks[:, :-trailing]).T, states), 1))
+
+
+def _pauli_strings(program: Program, states: tf.Tensor, axes: Sequence[int], batch: int) -> tf.Tensor:
+    terms = _on_axes(program, axes)
+    flips, signs = np.isin(terms, (X, Y)), np.isin(terms, (Y, Z))
+    ys = (terms == Y).sum(axis=1)
+    # Y = iXZ, and a factor i acts on the imaginary axis as XZ.
+    flips[:, axes.index(IMAGINARY)] = signs[:, axes.index(IMAGINARY)] = ys % 2 == 1
+    masks = tf.constant(np.stack([flips, signs]) @ 2 ** np.arange(len(axes))[::-1], tf.int32)
+
+    def expectations(masks: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
+        sources = tf.bitwise.bitwise_xor(masks[0, :, None], tf.range(columns.shape[0]))
+        parities = tf.raw_ops.PopulationCount(x=tf.bitwise.bitwise_and(sources, masks[1, :, None]))
+        sign = 1 - 2 * tf.cast(tf.cast(parities, tf.int32) % 2, columns.dtype)
+
+        @tf.custom_gradient
+        def quadratic_form(vectors: tf.Tensor) -> tuple[tf.Tensor, Any]:
+            images = tf.gather(vectors, sources) * sign[:, :, None]
+            return tf.reduce_sum(images * vectors, 1), lambda upstream: 2 * tf.reduce_sum(images * upstream[:, None], 0)
+
+        return quadratic_form(columns)
+
+    limit = max(1, CHUNK_ELEMENTS // (batch * 2 ** len(axes)))
+    values = in_chunks(expectations, masks, [tf.transpose(states)], limit, axis=0)
+    return tf.matmul(values, constant((-1.0) ** (ys // 2)[:, None] * program.combination, states), transpose_a=True)
+
+
+def _probabilities(program: Program, states: tf.Tensor, axes: Sequence[int]) -> tf.Tensor:
+    squares, batch = states * states, size_of(states, 0)
+    order = [*program.measured, *(axis for axis in axes if axis not in program.measured)]
+    for step in transpositions(dict.fromkeys(axes, 2), order):
+        squares = tf.transpose(tf.reshape(squares, [-1, *step.shape]), [0, *(1 + axis for axis in step.permutation)])
+    return tf.reduce_sum(tf.reshape(squares, [batch, program.outputs, 2 ** len(axes) // program.outputs]), 2)
+
+
+def read_states(program: Program, states: tf.Tensor, axes: Sequence[int], batch: int) -> tf.Tensor:
+    """(batch, amplitudes) with the given axes to (batch, outputs). `batch` is the size to plan for."""
+    if program.measured:
+        return _probabilities(program, states, axes)
+    return _z_strings(program, states, axes) if is_diagonal(program) else _pauli_strings(program, states, axes, batch)
+
+
+def read_columns(program: Program, states: tf.Tensor, axes: Sequence[int], batch: int) -> tf.Tensor:
+    """(kernels, amplitudes, rows) to (kernels, outputs, rows)."""
+    if is_diagonal(program) and not program.measured:
+        signs = program.combination.T @ parity_signs(_on_axes(program, axes) == Z)
+        return tf.matmul(constant(signs, states), states * states)
+    as_rows = tf.reshape(tf.transpose(states, [0, 2, 1]), [-1, states.shape[1]])
+    return by_kernel(read_states(program, as_rows, axes, batch), states.shape[0])
+
+
+def by_kernel(outputs: tf.Tensor, kernels: int) -> tf.Tensor:
+    """(kernels * rows, outputs) to (kernels, outputs, rows)."""
+    return tf.transpose(tf.reshape(outputs, [kernels, -1, outputs.shape[1]]), [0, 2, 1])
+
+
+def by_group(outputs: tf.Tensor, weights: tf.Tensor, count: int) -> tf.Tensor:
+    """Brings `count` outputs per kernel and row into the shape that a `Run` gives."""
+    return tf.reshape(outputs, [*weights.shape[1:], count, size_of(outputs, -1)])

@@ -1,0 +1,100 @@
+"""Chooses among the exact engines' plans, by estimated time."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+
+import tensorflow as tf
+
+from tfqnn.compiler.cost import Workload
+from tfqnn.compiler.lowering import WIDEST_CHANNEL
+from tfqnn.compiler.passes import read_z_strings, split_by_cone
+from tfqnn.compiler.program import Program
+from tfqnn.engines.fold import plan_folded
+from tfqnn.engines.pauli import plan_density
+from tfqnn.engines.plan import Plan, add_plans, out_of_reach
+from tfqnn.engines.polynomial import plan_polynomial
+from tfqnn.engines.state_vector import plan_state_vector
+from tfqnn.engines.tensors import walsh_transform
+
+# Engines that give only expectations need one for every subset of the sampled qubits.
+MOST_QUBITS_FROM_EXPECTATIONS = 12
+# No tensor plan is this fast, so a polynomial that is ends the search.
+_UNBEATABLE = 250.0
+_WIDEST_PAULI_TENSOR = 64
+_ASSUMED_MEMORY = 16 * 2**30
+
+Planner = Callable[[Program, Workload], Plan]
+
+
+def memory_limit() -> float:
+    """The bytes that one plan may need: most of the machine's."""
+    if not hasattr(os, "sysconf"):
+        return _ASSUMED_MEMORY
+    return 0.8 * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def with_probabilities(planner: Planner, program: Program, work: Workload) -> Plan:
+    """Lets an engine that reads only expectations give probabilities too."""
+    if not program.measured:
+        return planner(program, work)
+    if len(program.measured) > MOST_QUBITS_FROM_EXPECTATIONS:
+        raise ValueError(
+            f"With noise or on this engine, `shots` can sample at most {MOST_QUBITS_FROM_EXPECTATIONS} qubits jointly, "
+            f"and the observables measure {len(program.measured)} together. Read fewer, or use a cirq.Sampler."
+        )
+    plan = planner(read_z_strings(program), work)
+
+    def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
+        return walsh_transform(plan.run(features, weights, seed)) / program.outputs
+
+    return plan.running(run)
+
+
+def _fastest(plans: list[Plan]) -> Plan:
+    limit = memory_limit()
+    return min(plans, key=lambda plan: (max(plan.memory, limit), plan.cost))
+
+
+def _pauli_plans(program: Program, work: Workload, wants_density: bool) -> Iterator[Plan | None]:
+    polynomial = plan_polynomial(program, work)
+    yield polynomial
+    if polynomial is not None and polynomial.cost < _UNBEATABLE:
+        return
+    if program.width > _WIDEST_PAULI_TENSOR:
+        yield out_of_reach(f"Pauli expectations of {program.width} qubits", 4.0 ** min(program.width, 450))
+        return
+    yield plan_folded(program, work)
+    if wants_density:
+        yield plan_density(program, work)
+
+
+def _plan_whole(program: Program, work: Workload, engine: str) -> Plan:
+    plans: list[Plan] = []
+    needs_pauli = engine == "pauli" or program.is_noisy
+    widest = max((len(operation.qubits) for operation in program.operations), default=0)
+    if needs_pauli and widest > WIDEST_CHANNEL:
+        raise ValueError(
+            f'The "pauli" engine takes matrices on at most {WIDEST_CHANNEL} qubits, and the circuit has one on '
+            f"{widest}. Write it as smaller gates."
+        )
+    suits_pauli = widest <= WIDEST_CHANNEL and not program.loads_amplitudes and not program.measured
+    if needs_pauli or (engine == "auto" and suits_pauli):
+        # A pure state's density matrix only wins where a state vector is huge and the entanglement is local.
+        wants_density = needs_pauli or program.width > 16
+        plans += [plan.on_engine("pauli") for plan in _pauli_plans(program, work, wants_density) if plan]
+    if not needs_pauli and not any(plan.cost < _UNBEATABLE for plan in plans):
+        plans.append(plan_state_vector(program, work).on_engine("state_vector"))
+    return _fastest(plans)
+
+
+def plan_exact(program: Program, work: Workload, engine: str = "auto") -> Plan:
+    """The fastest plan that fits in memory, or else the smallest."""
+    needs_pauli = engine == "pauli" or program.is_noisy
+    if program.measured and needs_pauli:
+        return with_probabilities(lambda strings, _: _plan_whole(strings, work, engine), program, work)
+    plans = [_plan_whole(program, work, engine)]
+    if plans[0].cost > 4 * _UNBEATABLE and len(cones := split_by_cone(program, 4 if needs_pauli else 2)) > 1:
+        plans.append(add_plans([_plan_whole(cone, work, engine) for cone in cones]))
+    return _fastest(plans)

@@ -1,0 +1,46 @@
+"""Replaces exact probabilities by the frequencies of a number of measurements."""
+
+from __future__ import annotations
+
+import tensorflow as tf
+
+from tfqnn.compiler.measurement import Part
+from tfqnn.engines.plan import Plan, subseed
+from tfqnn.engines.tensors import constant, size_of
+
+
+def _frequencies(probabilities: tf.Tensor, shots: int, seed: tf.Tensor | None) -> tf.Tensor:
+    """A multinomial draw along the third of four axes, one bit at a time, so its cost is the same for any `shots`."""
+    *kernels, outcomes, _ = probabilities.shape
+    rows = size_of(probabilities, 3)
+    masses = tf.cast(tf.where(probabilities > 0, probabilities, tf.zeros_like(probabilities)), tf.float64)
+    counts = tf.fill([*kernels, 1, rows], tf.constant(shots, tf.float64))
+    for bit in range(outcomes.bit_length() - 1):
+        halves = tf.reduce_sum(tf.reshape(masses, [*kernels, 2**bit, 2, outcomes >> (bit + 1), rows]), 4)
+        chance = tf.math.divide_no_nan(halves[:, :, :, 0], tf.reduce_sum(halves, 3))
+        zeros = tf.random.stateless_binomial(tf.shape(counts), subseed(seed, bit), counts, chance, tf.float64)
+        counts = tf.reshape(tf.stack([zeros, counts - zeros], 3), [*kernels, 2 ** (bit + 1), rows])
+    return tf.cast(counts / shots, probabilities.dtype)
+
+
+def sampled(plan: Plan, part: Part, shots: int) -> Plan:
+    """Turns a plan for a part's program into one for its outcomes' frequencies, with the exact values' gradient."""
+
+    def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
+        exact = plan.run(features, weights, subseed(seed, 0))
+        if not part.program.measured:
+            exact = tf.concat([1 + exact, 1 - exact], 2) / 2
+        exact = part.survival * exact + (1 - part.survival) / exact.shape[2]
+        return tf.stop_gradient(_frequencies(exact, shots, subseed(seed, 1))) + (exact - tf.stop_gradient(exact))
+
+    return plan.running(run)
+
+
+def averaged(plan: Plan, part: Part) -> Plan:
+    """Turns a plan for a part's frequencies into one for what they add to the outputs."""
+
+    def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
+        assert part.values is not None
+        return tf.matmul(constant(part.values.T, weights), plan.run(features, weights, seed))
+
+    return plan.running(run)

@@ -1,0 +1,159 @@
+"""The `"state_vector"` engine: batches of state vectors as real tensors."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
+from math import prod
+
+import numpy as np
+import tensorflow as tf
+
+from tfqnn.compiler import cost
+from tfqnn.compiler.blocks import AMPLITUDES, IMAGINARY
+from tfqnn.compiler.cost import Workload
+from tfqnn.compiler.layout import Phase, Product, Schedule, ending_in
+from tfqnn.compiler.passes import rotate_terms_to_z
+from tfqnn.compiler.paulis import parity_signs
+from tfqnn.compiler.program import Program
+from tfqnn.compiler.state_plans import StatePlan, plan_state
+from tfqnn.engines.angles import program_angles
+from tfqnn.engines.chunks import in_chunks, rows_per_chunk
+from tfqnn.engines.contraction import contract, phase_shape
+from tfqnn.engines.matrices import BlockMatrices
+from tfqnn.engines.plan import Plan, out_of_reach
+from tfqnn.engines.readout import by_group, by_kernel, is_diagonal, read_columns, read_states
+from tfqnn.engines.tensors import constant, size_of, take
+
+# An index into the state must fit in 32 bits.
+WIDEST = 29
+# Storing states saves one product in four. Beyond this many elements they are recomputed, so depth costs no memory.
+_STORED_ELEMENTS = 2**24
+# States alive at once in the backward pass: the state, its gradient, and each of them one step further.
+_LIVE_STATES = 6
+# Multiplication by a complex number, as a real matrix: (part in, part out) by the number's own part.
+_COMPLEX_PRODUCT = np.array([[1, 0], [0, 1], [0, -1], [1, 0]])
+
+
+def _phase_operands(step: Phase, program: Program, angles: tf.Tensor) -> list[tf.Tensor]:
+    qubits = [axis for axis in step.axes if axis != IMAGINARY]
+    signs = parity_signs(np.array([[qubit in turn.qubits for qubit in qubits] for turn in step.rotations], bool))
+    groups, rows = angles.shape[1], size_of(angles, 2)
+    flat = tf.reshape(angles, [angles.shape[0], groups * rows])
+    phases = tf.matmul(constant(-signs.T / 2, angles), take(flat, [program.position(turn) for turn in step.rotations]))
+    before, after = phase_shape(step)
+    phases = tf.transpose(tf.reshape(phases, [before * after, groups, rows]), [1, 0, 2])
+    phases = tf.reshape(phases, [groups, 1, before, 1, after * rows])
+    sine = tf.sin(phases)
+    return [tf.cos(phases), tf.concat([-sine, sine], 3)]
+
+
+def _operands(plan: Schedule, matrices: Iterator[tf.Tensor], program: Program, angles: tf.Tensor) -> list[tf.Tensor]:
+    operands: list[tf.Tensor] = []
+    phases: dict[object, list[tf.Tensor]] = {}  # re-uploading repeats the same phase
+    for step in plan.steps:
+        if isinstance(step, Product):
+            operands.append(next(matrices))
+        elif isinstance(step, Phase):
+            key = (*step.axes, frozenset(Counter((turn.qubits, turn.angle) for turn in step.rotations).items()))
+            if key not in phases:
+                phases[key] = _phase_operands(step, program, angles)
+            operands += phases[key]
+    return operands
+
+
+def _join(left: tf.Tensor, right: tf.Tensor, bonds: int) -> tf.Tensor:
+    width = right.shape[1] // 2 ** (bonds + 1)
+    product = tf.matmul(constant(_COMPLEX_PRODUCT * 2 ** (bonds / 2), right), tf.reshape(right, [-1, 2, width]))
+    left = tf.reshape(left, [-1, left.shape[1] // 2 ** (bonds + 1), 2 ** (bonds + 1)])
+    return tf.matmul(left, tf.reshape(product, [-1, 2 ** (bonds + 1), 2 * width]))
+
+
+def _first_state(data: tf.Tensor, program: Program, plan: Schedule, work: Workload) -> tf.Tensor:
+    """Shape (groups, filters, 2 * amplitudes, rows), or with the last two axes swapped."""
+    rows = size_of(data, 2)
+    real = tf.transpose(data, [1, 0, 2])[:, None] if program.loads_amplitudes else tf.ones([1, 1, 1, rows], data.dtype)
+    state = tf.concat([real, tf.zeros_like(real)], 2)
+    state = tf.broadcast_to(state, [work.groups, work.filters, state.shape[2], rows])
+    return state if plan.rows_last else tf.transpose(state, [0, 1, 3, 2])
+
+
+def final_states(
+    program: Program, plan: StatePlan, work: Workload, matrices: list[tf.Tensor], data: tf.Tensor, *, undo: bool
+) -> tf.Tensor:
+    """The states at the end of the plan, from its matrices and the data angles or amplitudes."""
+    supply = iter(matrices)
+
+    def evolve(schedule: Schedule, state: tf.Tensor) -> tf.Tensor:
+        return contract(schedule, state, _operands(schedule, supply, program, data), work.kernels, undo=undo)
+
+    if plan.halves:
+        one = tf.ones([work.kernels * size_of(data, 2), 1], data.dtype)
+        left, right = (evolve(half, one) for half in plan.halves)
+        return evolve(plan.main, _join(left, right, plan.bonds))
+    return evolve(plan.main, _first_state(data, program, plan.main, work))
+
+
+def _summary(program: Program, plan: StatePlan, products: int) -> str:
+    summary = f"state vectors of {program.width} qubits, in {products} blocks"
+    if plan.halves:
+        return f"{summary}, starting from two halves joined by {plan.bonds} gates"
+    return f"{summary} shared by all rows" if plan.main.rows_last else summary
+
+
+def plan_state_vector(program: Program, work: Workload) -> Plan:
+    state_bytes = 2.0 ** min(program.width + 1, 900) * work.kernels * work.itemsize
+    if program.width > WIDEST:
+        return out_of_reach(f"state vectors of {program.width} qubits", _LIVE_STATES * state_bytes)
+    program = rotate_terms_to_z(program)
+    plan = plan_state(program, work)
+    schedules = (*plan.halves, plan.main)
+    products = [step for schedule in schedules for step in schedule.products]
+    elements = work.kernels * 2 ** (program.width + 1)
+    row_matrices = work.kernels * sum(2 * prod(step.shape) for step in products if step.per_row)
+    stored = work.kernels * sum(schedule.total for schedule in schedules)
+    chunk = rows_per_chunk(work, elements, elements + row_matrices + min(stored, 32 * elements))
+    rows = min(work.rows, chunk or work.rows)
+    undo = stored * rows > _STORED_ELEMENTS
+
+    @cache
+    def matrices() -> BlockMatrices:
+        return BlockMatrices(products, program, AMPLITUDES)
+
+    def simulate(data: tf.Tensor, *prepared: tf.Tensor) -> tf.Tensor:
+        states = final_states(program, plan, work, matrices().finish(prepared, data), data, undo=undo)
+        if plan.main.rows_last:
+            return read_columns(program, states, list(plan.main.axes), work.kernels * rows)
+        return by_kernel(read_states(program, states, list(plan.main.axes), work.kernels * rows), work.kernels)
+
+    def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
+        data, shared = program_angles(program, features, weights, wrap=True)
+        outputs = in_chunks(simulate, features if program.loads_amplitudes else data, matrices().prepare(shared), chunk)
+        return by_group(outputs, weights, program.outputs)
+
+    reading = work.rows * elements * cost.ELEMENTWISE * (2 if is_diagonal(program) else 3 * len(program.terms))
+    memory = rows * (_LIVE_STATES * elements + row_matrices + (0 if undo else stored)) * work.itemsize
+    return Plan(run, _summary(program, plan, len(products)), plan.cost + reading + 40 * cost.OP, memory)
+
+
+def plan_states(program: Program, work: Workload) -> tuple[Callable[[tf.Tensor], tf.Tensor], float]:
+    """For a program whose angles all hold data: a function from those to the final states, and the bytes it needs.
+
+    The function takes (angles, 1, rows), and gives (rows, 2 * amplitudes) with the real parts first.
+    """
+    memory = 2.0 ** min(program.width + 1, 900) * work.rows * work.itemsize * _LIVE_STATES
+    if program.width > WIDEST:
+        return lambda angles: angles, memory
+    plan = plan_state(program, work)
+    plan = replace(plan, main=ending_in(plan.main, [IMAGINARY, *range(program.width)]))
+    products = [step for schedule in (*plan.halves, plan.main) for step in schedule.products]
+
+    def states(angles: tf.Tensor) -> tf.Tensor:
+        blocks = BlockMatrices(products, program, AMPLITUDES)
+        matrices = blocks.finish(blocks.prepare(tf.zeros([0, 1], angles.dtype)), angles)
+        final = final_states(program, plan, work, matrices, angles, undo=True)
+        return tf.transpose(final[0]) if plan.main.rows_last else final
+
+    return states, memory
