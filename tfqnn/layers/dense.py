@@ -1,0 +1,207 @@
+"""The layers that act on the last axis, as `Dense` does."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import cirq
+import keras
+import tensorflow as tf
+
+from tfqnn import circuits
+from tfqnn.circuits import Template
+from tfqnn.compiler.cost import Workload
+from tfqnn.compiler.source import Source, as_observables, template_of
+from tfqnn.engines.tensors import size_of
+from tfqnn.layers.base import QuantumLayer, Shape
+from tfqnn.layers.recipe import Choice, Recipe
+from tfqnn.layers.saving import Config
+
+
+class DenseLike(QuantumLayer):
+    """A circuit per row of the input, for any leading axes."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.supports_masking = True
+
+    def build(self, input_shape: Shape) -> None:
+        if len(input_shape) < 2 or input_shape[-1] is None:
+            raise ValueError(
+                f"{type(self).__name__} takes inputs of shape (batch, ..., features), with a known number of features. "
+                f"Received shape {tuple(input_shape)}"
+            )
+        self._build_circuit(input_shape[-1], input_shape)
+        self.input_spec = keras.InputSpec(min_ndim=2, axes={-1: input_shape[-1]})
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        if self._compiled is None:
+            return (*input_shape[:-1], len(self._source(input_shape[-1] or 0, None).observables))
+        return (*input_shape[:-1], len(self.simulation.source.observables))
+
+    def _workload(self, input_shape: Shape) -> Workload:
+        return self._work(tuple(input_shape)[:-1])
+
+    def _expectations(self, inputs: tf.Tensor, kernel: tf.Tensor, seed: tf.Tensor | None, work: Workload) -> tf.Tensor:
+        leading = [size_of(inputs, axis) for axis in range(inputs.shape.rank - 1)]
+        rows, outputs = prod(leading), len(self.simulation.source.observables)
+        features = tf.transpose(tf.reshape(inputs, [rows, inputs.shape[-1]]))[:, None]
+        results = self.simulation.run(work, features, kernel[:, None, None], seed)
+        return tf.reshape(tf.transpose(tf.reshape(results, [outputs, rows])), [*leading, outputs])
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        return self._simulate(inputs)
+
+    def to_circuit(self, x: Any) -> cirq.Circuit:
+        """The circuit for one row of features and the current weights: routed and noisy, if the layer is."""
+        return self._bound_circuit(x, self.kernel.numpy())
+
+
+@keras.saving.register_keras_serializable("tfqnn")
+class CircuitLayer(DenseLike):
+    """Any Cirq circuit as a layer.
+
+    Args:
+        circuit: Unitary gates and channels, whose angles may be any expressions of symbols.
+        input_symbols: Feature `i` binds `input_symbols[i]`.
+        observables: Cirq Pauli strings or sums. Output `j` is the expectation of `observables[j]`.
+        weight_symbols: The order of the other symbols in `kernel`. By default, that of first appearance.
+        **kwargs: See `QuantumLayer`.
+
+    Example:
+        >>> import numpy as np, sympy
+        >>> qubit, (x, w) = cirq.LineQubit(0), sympy.symbols("x w")
+        >>> circuit = cirq.Circuit(cirq.ry(x + w).on(qubit))
+        >>> layer = CircuitLayer(circuit, [x], [cirq.Z(qubit)], kernel_initializer="zeros")
+        >>> layer(np.array([[0.0], [np.pi]])).numpy().round(4).tolist()
+        [[1.0], [-1.0]]
+    """
+
+    def __init__(
+        self,
+        circuit: cirq.AbstractCircuit,
+        input_symbols: Sequence[Any],
+        observables: Any,
+        *,
+        weight_symbols: Sequence[Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self._given = Source(template_of(circuit, input_symbols, weight_symbols), as_observables(observables))
+
+    def _source(self, features: int, template: Template | None) -> Source:
+        expected = len(self._given.template.input_symbols)
+        if features != expected:
+            raise ValueError(
+                f"The input has {features} features, but `input_symbols` names {expected}. Give one symbol per "
+                f"feature, or put Dense({expected}) before the layer."
+            )
+        return self._given
+
+    def _saved_template(self) -> None:
+        return None
+
+    def get_config(self) -> Config:
+        template = self._given.template
+        return {
+            **super().get_config(),
+            "circuit": circuits.circuit_to_config(template.circuit),
+            "input_symbols": list(template.input_symbols),
+            "weight_symbols": list(template.weight_symbols),
+            "observables": circuits.observables_to_config(self._given.observables),
+        }
+
+    @classmethod
+    def _load_arguments(cls, config: Config) -> Config:
+        return {
+            "circuit": circuits.circuit_from_config(config["circuit"]),
+            "observables": circuits.observables_from_config(config["observables"]),
+        }
+
+
+class _Assembled(DenseLike):
+    """A circuit made of an encoding and an ansatz, for however many features the input has."""
+
+    def __init__(self, recipe: Recipe, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.recipe = recipe.checked(knows_names=self._saved is None)
+
+    def _source(self, features: int, template: Template | None) -> Source:
+        template = template or self.recipe.assemble(features)
+        return self.recipe.source(template, [cirq.Z(qubit) for qubit in template.qubits], "observables")
+
+    def get_config(self) -> Config:
+        return super().get_config() | self.recipe.to_config("qubits", "observables")
+
+    @classmethod
+    def _load_arguments(cls, config: Config) -> Config:
+        return Recipe.load_arguments(config)
+
+
+@keras.saving.register_keras_serializable("tfqnn")
+class PQC(_Assembled):
+    """Embeds the features once, then applies a trainable ansatz.
+
+    Args:
+        ansatz: A name from `circuits.ansatz_names()`, or a Cirq circuit. Each repeat gets fresh weights.
+        depth: How often the ansatz is repeated.
+        encoding: A name from `circuits.encoding_names()`, or a Cirq circuit whose symbols bind the features.
+        qubits: A number or a list of qubits. By default one per feature. More features are uploaded in turns.
+        observables: Cirq Pauli strings or sums. By default Z on every qubit.
+        **kwargs: See `QuantumLayer`.
+
+    Example:
+        >>> model = keras.Sequential([keras.Input((4,)), PQC("qaoa", depth=2), keras.layers.Dense(1)])
+        >>> model.layers[0].kernel.shape
+        TensorShape([16])
+    """
+
+    def __init__(
+        self,
+        ansatz: Choice = "rot_cnot",
+        depth: int = 1,
+        *,
+        encoding: Choice = "ry",
+        qubits: int | Sequence[cirq.Qid] | None = None,
+        observables: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(Recipe(ansatz, depth, encoding, qubits, observables), **kwargs)
+
+
+@keras.saving.register_keras_serializable("tfqnn")
+class QENN(_Assembled):
+    """Uploads the features again before each trainable block.
+
+    Args:
+        ansatz: A name from `circuits.ansatz_names()`, or a Cirq circuit. Each block gets fresh weights.
+        depth: The number of uploads and blocks.
+        encoding: A name from `circuits.encoding_names()`, or a Cirq circuit whose symbols bind the features.
+        qubits: A number or a list of qubits. By default one per feature. More features are uploaded in turns.
+        observables: Cirq Pauli strings or sums. By default Z on every qubit.
+        input_scaling: Trains a factor for each feature in each upload. These start at 1, and end the `kernel`.
+        **kwargs: See `QuantumLayer`.
+
+    Example:
+        >>> QENN(depth=3, qubits=2)(keras.ops.zeros((5, 4))).shape
+        TensorShape([5, 2])
+    """
+
+    def __init__(
+        self,
+        ansatz: Choice = "rot_cnot",
+        depth: int = 2,
+        *,
+        encoding: Choice = "rx",
+        qubits: int | Sequence[cirq.Qid] | None = None,
+        observables: Any = None,
+        input_scaling: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        recipe = Recipe(ansatz, depth, encoding, qubits, observables, reupload=True, input_scaling=bool(input_scaling))
+        super().__init__(recipe, **kwargs)
+
+    def get_config(self) -> Config:
+        return super().get_config() | self.recipe.to_config("input_scaling")

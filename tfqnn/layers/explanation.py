@@ -1,0 +1,68 @@
+"""Puts a layer's plan into words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tfqnn.compiler.cost import Workload
+from tfqnn.engines.options import NaturalGradient
+from tfqnn.engines.simulation import Simulation, describe_bytes
+from tfqnn.layers.saving import describe_noise
+from tfqnn.noise import DeviceNoise
+
+
+def _ranges(numbers: Sequence[int]) -> str:
+    runs: list[list[int]] = []
+    for number in numbers:
+        if runs and runs[-1][1] == number - 1:
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    return ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
+
+
+def _unseen(kind: str, names: Sequence[str], seen: set[str]) -> str:
+    unseen = [position for position, name in enumerate(names) if name not in seen]
+    return f"{kind} that reach no output: " + (
+        f"{len(unseen)} of {len(names)} ({_ranges(unseen)})" if unseen else "none"
+    )
+
+
+def _noise_lines(simulation: Simulation) -> list[str]:
+    noise, realization = simulation.options.noise, simulation.realization
+    if noise is None or realization is None:
+        return ["Noise: " + ("the channels in the circuit" if simulation.is_noisy else "none")]
+    if not isinstance(noise, DeviceNoise):
+        return [f"Noise: {describe_noise(noise)}, on the whole circuit as written"]
+    gates = list(realization.circuit.all_operations())
+    how = "as written" if noise.layout else "without the gates that cannot affect the ideal output"
+    places = [
+        f"{simulation.source.qubits[position]} on {first}" + (f" (ends on {last})" if last != first else "")
+        for position, first, last in realization.placement
+    ]
+    return [
+        f"Noise: {noise!r}, on the circuit {how}",
+        f"Placement: {', '.join(places)}",
+        f"Native gates: {len(gates)}, of which {sum(len(gate.qubits) == 2 for gate in gates)} act on two qubits",
+    ]
+
+
+def explain(simulation: Simulation, work: Workload) -> list[str]:
+    plan, options, template = simulation.plan(work), simulation.options, simulation.source.template
+    widths = [part.program.width for part in simulation.parts]
+    gradient = "parameter shift" if options.shifts_parameters else "adjoint" if options.engine == "tfq" else "exact"
+    if isinstance(options.gradient, NaturalGradient):
+        gradient += f", made natural with damping {options.gradient.damping}"
+    seen = simulation.seen_symbols()
+    lines = [
+        f"Engine: {plan.summary}",
+        f"Qubits simulated: {max(widths, default=0)} of {len(simulation.source.qubits)}",
+        *_noise_lines(simulation),
+        "Readout: " + (f"{options.shots} shots" if options.shots else "expectations"),
+        *([f"Mitigation: {', '.join(options.mitigation)}"] if options.mitigation else []),
+        f"Gradient: {gradient}",
+        f"Memory: about {describe_bytes(plan.memory)} for a step on {work.rows:,} rows",
+    ]
+    if not template.preparation_moments:
+        lines.append(_unseen("Features", template.input_symbols, seen))
+    return [*lines, _unseen("Weights", template.weight_symbols, seen)]

@@ -1,0 +1,86 @@
+"""The arguments from which a layer assembles its circuit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Number
+from typing import Any
+
+import cirq
+
+from tfqnn import circuits
+from tfqnn.circuits import Template
+from tfqnn.circuits.checks import check_count
+from tfqnn.compiler.source import Source, as_names, as_observables, check_simulable
+from tfqnn.layers.saving import Config, load_choice, save_choice
+
+Choice = str | cirq.AbstractCircuit
+
+# How to save and to load each argument that is not plain data, where it is not None.
+_CODECS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "ansatz": (save_choice, load_choice),
+    "encoding": (save_choice, load_choice),
+    "observables": (circuits.observables_to_config, circuits.observables_from_config),
+    "weight_symbols": (list, list),
+    "qubits": (
+        lambda qubits: qubits if isinstance(qubits, int) else circuits.qubits_to_config(qubits),
+        lambda saved: saved if isinstance(saved, int) else circuits.qubits_from_config(saved),
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    ansatz: Choice
+    depth: int
+    encoding: Choice
+    qubits: Any = None
+    observables: Any = None
+    reupload: bool = False
+    input_scaling: bool = False
+    weight_symbols: Sequence[Any] | None = None
+
+    def checked(self, knows_names: bool, observables_argument: str = "observables") -> Recipe:
+        """A copy that no later change to the user's objects can affect. A loaded layer need not know its names."""
+        if knows_names:
+            circuits.check_choices(self.encoding, self.ansatz)
+        check_count("depth", self.depth)
+        changes: dict[str, Any] = {"depth": int(self.depth)}
+        for argument in ("ansatz", "encoding"):
+            if isinstance(choice := getattr(self, argument), cirq.AbstractCircuit):
+                check_simulable(choice, argument)
+                changes[argument] = choice.freeze()
+        if isinstance(self.qubits, Number):
+            check_count("qubits", self.qubits)
+            changes["qubits"] = int(self.qubits)  # type: ignore[call-overload]
+        elif self.qubits is not None:
+            changes["qubits"] = tuple(self.qubits)
+        if self.observables is not None:
+            changes["observables"] = as_observables(self.observables, observables_argument)
+        if self.weight_symbols is not None:
+            changes["weight_symbols"] = as_names(self.weight_symbols, "weight_symbols")
+        return replace(self, **changes)
+
+    def assemble(self, features: int) -> Template:
+        arguments = {name: value for name, value in vars(self).items() if name != "observables"}
+        return circuits.assemble(features, **arguments)
+
+    def source(self, template: Template, default_observables: Any, argument: str) -> Source:
+        observables = self.observables or as_observables(default_observables)
+        if strangers := sorted(
+            {q for observable in observables for q in observable.qubits}.difference(template.qubits)
+        ):
+            raise ValueError(
+                f"`{argument}` acts on {strangers}, which the circuit does not have. Use its qubits: "
+                f"{list(template.qubits)}."
+            )
+        return Source(template, observables)
+
+    def to_config(self, *others: str) -> Config:
+        values = {name: getattr(self, name) for name in ("ansatz", "depth", "encoding", *others)}
+        return {name: _CODECS[name][0](v) if name in _CODECS and v is not None else v for name, v in values.items()}
+
+    @staticmethod
+    def load_arguments(config: Config) -> Config:
+        return {name: load(config[name]) for name, (_, load) in _CODECS.items() if config.get(name) is not None}

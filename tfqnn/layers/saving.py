@@ -1,0 +1,154 @@
+"""The saved form of a layer's arguments: plain data, none of which is ever executed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import cirq
+
+from tfqnn.circuits import FORMAT_VERSION, Template, circuit_from_config, circuit_to_config
+from tfqnn.compiler.realization import Noise, Realization
+from tfqnn.engines.options import NaturalGradient, Options
+from tfqnn.noise import DeviceNoise, GlobalDepolarizing, global_depolarizing
+
+Config = dict[str, Any]
+# While `reconfigure` copies a model, the options travel apart from the configs, as some cannot be saved.
+COPYING: ContextVar[bool] = ContextVar("copying", default=False)
+
+
+@dataclass(frozen=True)
+class Built:
+    """What a layer decided when it was built, and must not decide anew when it is loaded.
+
+    Attributes:
+        features: The input width for which this holds.
+        template: The assembled circuit, so that a registered name need not be known.
+        realization: The noisy circuit.
+    """
+
+    features: int
+    template: Template | None
+    realization: Realization | None
+
+
+class AppliedNoise(cirq.NoiseModel):
+    """Stands for a noise model that was saved as the noisy circuit that it made."""
+
+    def __init__(self, description: str) -> None:
+        self.description = description
+
+    def noisy_moments(
+        self, moments: Iterable[cirq.Moment], system_qubits: Sequence[cirq.Qid]
+    ) -> Sequence[cirq.OP_TREE]:
+        raise ValueError(
+            f"{self.description} was saved as applied to one circuit, and cannot be applied to another. "
+            "Pass the noise model itself as `noise`."
+        )
+
+    def __str__(self) -> str:
+        return self.description
+
+
+def describe_noise(noise: Noise) -> str:
+    return str(noise) if isinstance(noise, AppliedNoise) else type(noise).__name__
+
+
+@contextmanager
+def reading(layer_class: str) -> Iterator[None]:
+    """Turns whatever a damaged config raises into an error that says so."""
+    try:
+        yield
+    except (KeyError, TypeError, AttributeError, IndexError) as error:
+        raise ValueError(f"The saved {layer_class} is damaged: {type(error).__name__}: {error}") from error
+
+
+def check_version(version: Any) -> None:
+    if version != FORMAT_VERSION:
+        raise ValueError(
+            f"The layer was saved in format version {version!r}, and this tfqnn reads version {FORMAT_VERSION}. "
+            "Upgrade tfqnn."
+        )
+
+
+def save_choice(choice: str | cirq.AbstractCircuit) -> str | Config:
+    """An ansatz or an encoding."""
+    return choice if isinstance(choice, str) else circuit_to_config(choice)
+
+
+def load_choice(saved: Any) -> str | cirq.AbstractCircuit:
+    return circuit_from_config(saved) if isinstance(saved, dict) else saved
+
+
+def save_realization(realization: Realization) -> Config:
+    return {"circuit": circuit_to_config(realization.circuit), "placement": list(map(list, realization.placement))}
+
+
+def load_realization(saved: Config) -> Realization:
+    placement = saved["placement"]
+    if not all(len(row) == 3 and all(type(index) is int and index >= 0 for index in row) for row in placement):
+        raise ValueError("The saved placement is damaged: each entry must be three qubit numbers.")
+    return Realization(circuit_from_config(saved["circuit"]), tuple(map(tuple, placement)))
+
+
+def _save_noise(noise: Noise, is_built: bool) -> Config:
+    if isinstance(noise, DeviceNoise):
+        return {"device": noise.to_config()}
+    if type(noise) is GlobalDepolarizing:
+        return {"global_depolarizing": noise.p}
+    if type(noise) is cirq.ConstantQubitNoiseModel:
+        gate = cirq.Circuit(noise.qubit_noise_gate.on(cirq.LineQubit(0)))
+        # The order of a noisy moment is the only public trace of `prepend`.
+        comes_first = next(iter(noise.noisy_moment(cirq.Moment(), cirq.LineQubit.range(1)))) != cirq.Moment()
+        return {"constant": circuit_to_config(gate), "prepend": bool(comes_first)}
+    if not is_built:
+        raise ValueError(
+            f"A layer saves {describe_noise(noise)} as the noisy circuit that it makes, so it must be built first. "
+            "Give the model a keras.Input, or call it once."
+        )
+    return {"applied": describe_noise(noise)}
+
+
+def _load_noise(saved: Config) -> Noise:
+    if "device" in saved:
+        return DeviceNoise.from_config(saved["device"])
+    if "global_depolarizing" in saved:
+        return global_depolarizing(saved["global_depolarizing"])
+    if "constant" in saved:
+        gate = circuit_from_config(saved["constant"])[0].operations[0].gate
+        assert gate is not None
+        return cirq.ConstantQubitNoiseModel(gate, prepend=bool(saved["prepend"]))
+    return AppliedNoise(str(saved["applied"]))
+
+
+def save_options(options: Options, is_built: bool) -> Config:
+    if COPYING.get():
+        return {}
+    if not isinstance(options.engine, str):
+        raise ValueError(
+            "A cirq.Sampler cannot be saved. Save a copy on another engine: "
+            'tfqnn.reconfigure(model, engine="auto").save(...).'
+        )
+    gradient = options.gradient
+    return {
+        "engine": options.engine,
+        "noise": options.noise and _save_noise(options.noise, is_built),
+        "shots": options.shots,
+        "trajectories": options.trajectories,
+        "gradient": gradient if isinstance(gradient, str) else asdict(gradient) | {"damping": float(gradient.damping)},
+        "mitigation": list(options.mitigation),
+        "seed": options.seed,
+    }
+
+
+def load_options(config: Config) -> Config:
+    """The options in a config that are not plain data, as arguments."""
+    arguments: Config = {}
+    if config.get("noise") is not None:
+        arguments["noise"] = _load_noise(config["noise"])
+    if isinstance(config.get("gradient"), dict):
+        arguments["gradient"] = NaturalGradient(**config["gradient"])
+    return arguments
