@@ -1,7 +1,35 @@
 """Fast, exact quantum neural network layers for Keras 3."""
 
-from tfqnn import circuits, layers, noise
+import importlib
+from types import ModuleType
+
+from tfqnn import activations, circuits, datasets, layers, models, noise
 from tfqnn.engines.options import NaturalGradient
 from tfqnn.layers.reconfiguration import reconfigure
 
-__all__ = ["NaturalGradient", "circuits", "layers", "noise", "reconfigure"]
+# These import keras-tuner or Matplotlib, and define nothing that a saved model needs, so they load on first use.
+_LAZY = ("analysis", "callbacks", "tuning")
+
+__all__ = [
+    "NaturalGradient",
+    "activations",
+    "analysis",
+    "callbacks",
+    "circuits",
+    "datasets",
+    "layers",
+    "models",
+    "noise",
+    "reconfigure",
+    "tuning",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in _LAZY:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})

@@ -1,7 +1,8 @@
-"""Keras layers that hold a quantum circuit."""
+"""Keras layers that hold a quantum circuit, and one that prepares their inputs."""
 
 from tfqnn.layers.base import QuantumLayer
 from tfqnn.layers.convolution import QFEConv2D
 from tfqnn.layers.dense import PQC, QENN, CircuitLayer
+from tfqnn.layers.scaling import AngleScaling
 
-__all__ = ["PQC", "QENN", "CircuitLayer", "QFEConv2D", "QuantumLayer"]
+__all__ = ["PQC", "QENN", "AngleScaling", "CircuitLayer", "QFEConv2D", "QuantumLayer"]
