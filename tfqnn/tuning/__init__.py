@@ -1,0 +1,6 @@
+"""Searching a model's settings: hypermodels for keras-tuner, and model builders for scikit-learn."""
+
+from tfqnn.tuning.estimators import build_classifier, build_regressor
+from tfqnn.tuning.hypermodels import ImageHyperModel, TabularHyperModel
+
+__all__ = ["ImageHyperModel", "TabularHyperModel", "build_classifier", "build_regressor"]

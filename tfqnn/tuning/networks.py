@@ -1,0 +1,122 @@
+"""The models that a search chooses among, from raw data to predictions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from math import pi
+from typing import Any
+
+import cirq
+import keras
+import numpy as np
+
+from tfqnn.circuits.checks import check_count
+from tfqnn.circuits.encodings import AMPLITUDE
+from tfqnn.layers import PQC, QENN, AngleScaling, QFEConv2D
+
+Qubits = Sequence[cirq.Qid]
+
+# For each observable, the groups of qubits whose product of Zs is read.
+OBSERVABLES: dict[str, Callable[[Qubits], Sequence[Qubits]]] = {
+    "z": lambda qubits: [[qubit] for qubit in qubits],
+    "zz": lambda qubits: list(pairwise(qubits)) or [qubits],
+    "parity": lambda qubits: [qubits],
+}
+# The encodings whose inputs are not angles.
+_UNIT_ENCODINGS = ("rx_pi", "ry_pi", "arcsin", AMPLITUDE)
+# Keeps the default cheap however many features there are, even under exact noise.
+_MOST_DEFAULT_QUBITS = 8
+
+
+def check_observable(name: object) -> None:
+    if not isinstance(name, str) or name not in OBSERVABLES:
+        raise ValueError(f"`observable` must be one of {tuple(OBSERVABLES)}. Received: observable={name!r}")
+
+
+def _pauli_strings(observable: str, qubits: int) -> list[cirq.PauliString]:
+    check_observable(observable)
+    return [cirq.PauliString(map(cirq.Z, group)) for group in OBSERVABLES[observable](cirq.LineQubit.range(qubits))]
+
+
+def _width(encoding: Any, features: int) -> int:
+    """The qubits that take all features in one upload."""
+    return max(1, (features - 1).bit_length()) if encoding == AMPLITUDE else features
+
+
+def _scaling(encoding: Any) -> AngleScaling:
+    return AngleScaling(high=1.0 if encoding in _UNIT_ENCODINGS else pi, clip=encoding == "arcsin")
+
+
+def _head(outputs: int, classifies: bool) -> list[keras.Layer]:
+    if classifies:
+        return [keras.layers.Dense(outputs, activation="softmax", dtype=keras.config.floatx())]
+    # Expectations lie in [-1, 1], so a Dense layer alone would take thousands of steps to reach large targets.
+    return [keras.layers.Dense(outputs), keras.layers.Normalization(invert=True, dtype=keras.config.floatx())]
+
+
+def tabular_network(
+    features: int,
+    outputs: int,
+    classifies: bool,
+    *,
+    ansatz: str = "rot_cnot",
+    depth: int = 1,
+    encoding: str = "ry",
+    observable: str = "z",
+    reupload: bool = False,
+    qubits: int | None = None,
+    **options: Any,
+) -> keras.Sequential:
+    """Scaling to angles, a `PQC` (a `QENN` with `reupload`), and a dense head."""
+    if qubits is None:
+        qubits = _width(encoding, features) if encoding == AMPLITUDE else min(features, _MOST_DEFAULT_QUBITS)
+    check_count("qubits", qubits)
+    strings = _pauli_strings(observable, qubits)
+    circuit = (QENN if reupload else PQC)(
+        ansatz, depth, encoding=encoding, qubits=qubits, observables=strings, **options
+    )
+    return keras.Sequential([keras.Input((features,)), _scaling(encoding), circuit, *_head(outputs, classifies)])
+
+
+def image_network(
+    input_shape: Sequence[int],
+    outputs: int,
+    classifies: bool,
+    *,
+    filters: int,
+    kernel_size: int,
+    strides: int,
+    encoding: str,
+    observable: str,
+    **options: Any,
+) -> keras.Sequential:
+    """Scaling to angles, a `QFEConv2D`, pooling, and a dense head."""
+    strings = _pauli_strings(observable, _width(encoding, kernel_size**2))
+    mean = cirq.PauliSum.from_pauli_strings(strings) / len(strings)
+    layout = {"data_format": "channels_last"}
+    return keras.Sequential(
+        [
+            keras.Input(tuple(input_shape)),
+            _scaling(encoding),
+            QFEConv2D(filters, kernel_size, strides=strides, encoding=encoding, observable=mean, **layout, **options),
+            keras.layers.MaxPooling2D(padding="same", **layout),
+            keras.layers.Flatten(**layout),
+            *_head(outputs, classifies),
+        ]
+    )
+
+
+def compile_network(model: keras.Model, learning_rate: float, class_loss: str | None) -> None:
+    """Compiles with Adam, for regression if `class_loss` is None."""
+    optimizer = keras.optimizers.Adam(learning_rate)
+    model.compile(optimizer, class_loss or "mean_squared_error", metrics=["accuracy" if class_loss else "mae"])
+    # Hyperband's later rounds load a checkpoint, which restores Adam's moments only if they exist.
+    model.optimizer.build(model.trainable_variables)
+
+
+def adapt_network(model: keras.Sequential, x: Any, y: Any) -> None:
+    """Fits the scaling of the inputs, and that of regression targets. Both are weights, so checkpoints hold them."""
+    model.layers[0].adapt(x)
+    if isinstance(last := model.layers[-1], keras.layers.Normalization):
+        last.adapt(np.asarray(y, last.compute_dtype).reshape(-1, model.output_shape[-1]))
