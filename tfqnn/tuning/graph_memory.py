@@ -23,7 +23,7 @@ def _hand_to_graphs(registry: dict[str, Any], name: str) -> None:
     wrapped = inspect.getclosurevars(gradient).nonlocals["tape_grad_fn"]
     graph = tf.nest.flatten(inspect.getclosurevars(wrapped).nonlocals["result"])[0].graph
     while graph.building_function:
-        vars(graph).setdefault("_tfqnn_gradients", []).append(gradient)
+        graph._tfqnn_gradients = [*getattr(graph, "_tfqnn_gradients", ()), gradient]
         registry[name]["type"] = weakref.proxy(gradient, lambda _: registry.pop(name, None))
         graph = graph.outer_graph
 
@@ -38,5 +38,5 @@ def collectable_graphs() -> Iterator[None]:
     finally:
         for name in registry.copy().keys() - before.keys():
             if name.startswith("CustomGradient"):
-                with suppress(AttributeError, LookupError, TypeError):
+                with suppress(AttributeError, LookupError, TypeError, ValueError):
                     _hand_to_graphs(registry, name)
