@@ -17,6 +17,7 @@ from tfqnn.models.tabular import WEIGHT_RANGE
 
 # (control, target). Qubit 0 is read, so it must be a target: as a control, no weight could affect its Z.
 _QCNN_PAIRS = [(1, 0), (3, 2), (2, 0)]
+_KERNEL_SIZE = 3
 
 
 def qcnn(
@@ -67,11 +68,17 @@ def qcnn(
     return stack.model()
 
 
+def _mean_z(kernel_size: Widths) -> cirq.PauliSum:
+    sides = as_widths("kernel_size", kernel_size, at_least=1)
+    qubits = cirq.LineQubit.range(sides[0] * sides[-1])
+    return cirq.PauliSum.from_pauli_strings([cirq.Z(qubit) / len(qubits) for qubit in qubits])
+
+
 def _qfe_stack(
     name: str, input_shape: Sequence[int], classes: int, crop: int | None, pixel_max: float, options: dict[str, Any]
 ) -> Stack:
     check_count("classes", classes, minimum=2)
-    layer_options = {"kernel_size": 3, "data_format": "channels_last", **options}
+    layer_options = {"kernel_size": _KERNEL_SIZE, "data_format": "channels_last", **options}
     stack = Stack(name, as_image_shape("input_shape", input_shape), layer_options)
     stack.add_pixels(pixel_max, math.pi, crop)
     return stack
@@ -147,7 +154,8 @@ def qfe_gap(
         filters: The width of each convolution before the last.
         ansatz: See `qfe_dense`.
         depth: See `qfe_dense`.
-        observable: See `qfe_dense`.
+        observable: A Pauli string or sum on the nine `cirq.LineQubit`s. By default the mean of the Zs, since with
+            their product this model stays at chance for long.
         activation: See `qfe_dense`.
         padding: See `qfe_dense`.
         crop: See `qfe_dense`.
@@ -158,6 +166,8 @@ def qfe_gap(
         >>> qfe_gap((8, 8, 1), 3, filters=2, kernel_size=2, depth=1).output_shape
         (None, 3)
     """
+    if observable is None:
+        observable = _mean_z(options.get("kernel_size", _KERNEL_SIZE))
     options |= {"ansatz": ansatz, "depth": depth, "observable": observable, "padding": padding}
     stack = _qfe_stack("qfe_gap", input_shape, classes, crop, pixel_max, options)
     for position, width in enumerate([*as_widths("filters", filters, at_least=1), classes]):
