@@ -73,7 +73,7 @@ class AngleScaling(keras.layers.Layer):
         self, low: float = 0.0, high: float = math.pi, *, clip: bool = False, data_range: Any = None, **kwargs: Any
     ) -> None:
         super().__init__(autocast=False, **kwargs)  # raw features may overflow half precision
-        if not (isinstance(low, Real) and isinstance(high, Real) and -math.inf < low < high < math.inf):
+        if not (all(isinstance(end, Real) for end in (low, high)) and -math.inf < low < high < math.inf):
             raise ValueError(f"`low` and `high` must be finite, with low < high. Received: low={low!r}, high={high!r}")
         self.low, self.high, self.clip = float(low), float(high), bool(clip)
         self._angle_dtype = "float64" if self.compute_dtype == "float64" else "float32"

@@ -20,7 +20,7 @@ class NormDecay(keras.regularizers.Regularizer):
     """
 
     def __init__(self, rate: float = 5e-5) -> None:
-        if not (isinstance(rate, Real) and 0 <= rate < math.inf):
+        if not (isinstance(rate, float | Real) and 0 <= rate < math.inf):
             raise ValueError(f"`rate` must be a finite number of at least 0. Received: rate={rate!r}")
         self.rate = float(rate)
 

@@ -88,7 +88,7 @@ class Stack:
 
     def add_pixels(self, pixel_max: float, top: float, crop: int | None = None) -> None:
         """Cuts the sides that are longer than `crop` around the centre, and scales `pixel_max` to `top`."""
-        if not (isinstance(pixel_max, Real) and 0 < pixel_max < math.inf):
+        if not (isinstance(pixel_max, float | Real) and 0 < pixel_max < math.inf):
             raise ValueError(f"`pixel_max` must be the positive value of white. Received: pixel_max={pixel_max!r}")
         if crop is not None:
             check_count("crop", crop)
