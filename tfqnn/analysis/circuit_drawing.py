@@ -46,7 +46,9 @@ def _labels(operation: cirq.Operation) -> list[str]:
     if info is None or any("\n" in symbol for symbol in info.wire_symbols):
         name = "U" if isinstance(operation.gate, cirq.MatrixGate) else type(operation.gate or operation).__name__
         return [name] * len(operation.qubits)
-    labels = list(info.wire_symbols[: len(operation.qubits)])
+    # Cirq marks the later wires of some gates and channels only as #2, #3, ...
+    symbols = info.wire_symbols[: len(operation.qubits)]
+    labels = [symbols[0] + symbol if symbol.startswith("#") else symbol for symbol in symbols]
     if info.exponent != 1:
         index = info.exponent_qubit_index if info.exponent_qubit_index is not None else -1
         base = {_CONTROL: "Z", _SWAP: "SWAP"}.get(labels[index], labels[index])
@@ -60,7 +62,8 @@ def _labels(operation: cirq.Operation) -> list[str]:
 def _style(operation: cirq.Operation, inputs: Sequence[str]) -> str:
     if names := cirq.parameter_names(operation):
         return "symbolic" if names.isdisjoint(inputs) else "data"
-    return "fixed" if cirq.has_unitary(operation) or cirq.is_measurement(operation) else "channel"
+    is_gate = cirq.has_unitary(operation.without_classical_controls()) or cirq.is_measurement(operation)
+    return "fixed" if is_gate else "channel"
 
 
 def _columns(circuit: cirq.AbstractCircuit, qubits: Sequence[cirq.Qid], inputs: Sequence[str]) -> list[list[_Glyph]]:
@@ -148,8 +151,8 @@ def plot_circuit(
     inches = (margin + right) * _UNIT_INCHES, (bottom + 0.6) * _UNIT_INCHES
     if ax is None:
         ax = pyplot.figure(figsize=inches).add_axes((0, 0, 1, 1))
-    scale = min(ax.bbox.size / ax.figure.dpi / inches)
-    font = {"fontsize": _FONT_POINTS * scale, "family": "monospace", "va": "center", "parse_math": False}
+    scale = min(ax.bbox.width / inches[0], ax.bbox.height / inches[1]) / ax.figure.dpi
+    font: dict[str, Any] = {"size": _FONT_POINTS * scale, "family": "monospace", "va": "center", "parse_math": False}
 
     for band, end in enumerate(ends):
         heights = [band * pitch + wire for wire in range(len(qubits))]

@@ -72,7 +72,7 @@ def plot_feature_maps(model_or_layer: keras.layers.Layer, image: Any) -> Figure:
     rows = [-(-len(maps) // columns) for _, maps, _ in groups]
     heights = [count * _PANEL_INCHES + 0.35 for count in rows]
     figure = pyplot.figure(figsize=(columns * _PANEL_INCHES + 1, sum(heights)), layout="constrained")
-    panels = figure.subfigures(len(groups), height_ratios=heights)
+    panels = figure.subfigures(len(groups), squeeze=False, height_ratios=heights)[:, 0]
     for panel, count, (name, maps, palette) in zip(panels, rows, groups, strict=True):
         panel.suptitle(f"{name}: {len(maps)} of {maps.shape[1]} x {maps.shape[2]}", x=0.01, ha="left", fontsize=10)
         axes = panel.subplots(count, columns, squeeze=False).ravel()

@@ -16,7 +16,7 @@ from tfqnn.circuits.registry import ANSATZ_REGISTRY
 Ansatz = str | cirq.AbstractCircuit
 _USUAL_QUBITS = 4
 # A chunk holds a state per sample, and also each sample's gate matrices, which dominate on few qubits.
-_CHUNK_AMPLITUDES, _CHUNK_SAMPLES = 2**21, 1000
+_CHUNK_AMPLITUDES, _CHUNK_SAMPLES = 2**21, 2000
 
 
 def bare_template(ansatz: Ansatz, qubits: int | None, depth: int) -> Template:

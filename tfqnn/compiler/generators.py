@@ -51,7 +51,7 @@ def _units(program: Program) -> list[_Unit]:
 
 
 def _products(program: Program, before: Sequence[Operation], layer: list[Rotation]) -> Program:
-    strings = [
+    strings: list[cirq.PauliString] = [
         cirq.PauliString(dict(zip(r.qubits, map(PAULI_GATES.__getitem__, r.paulis), strict=True))) for r in layer
     ]
     pairs = combinations_with_replacement(strings, 2)
@@ -103,7 +103,8 @@ def weight_uses(program: Program, rotations: Sequence[Rotation]) -> tuple[list[T
     """
     position = {name: index for index, name in enumerate(program.weights)}
     prefix = "_" * max(map(len, (*program.features, *program.weights)))  # longer than any name in use
-    angles, symbols, uses = [], [], []
+    symbols: list[str] = []
+    angles, uses = [], []
     for index, rotation in enumerate(rotations):
         names = {name: f"{prefix}{index} {name}" for name in symbols_of(rotation.angle) if name in position}
         angles.append(_renamed(rotation.angle, names))
