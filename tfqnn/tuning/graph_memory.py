@@ -1,13 +1,13 @@
 """Lets TensorFlow free the graphs of finished trials.
 
-Each `tf.custom_gradient` that is traced puts a closure into a global registry for good, and the closure holds its
+Each `tf.custom_gradient` that is traced puts a closure into a global registry for good, and the closure can hold its
 whole graph. The engines use them, and so does every Keras optimizer; `clear_session` does not help. TensorFlow has
 no public way to unregister, so this reaches into it, and does nothing where its internals are not as expected.
 """
 
 from __future__ import annotations
 
-import inspect
+import gc
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,11 +17,17 @@ import tensorflow as tf
 from tensorflow.python.framework import ops
 
 
-def _hand_to_graphs(registry: dict[str, Any], name: str) -> None:
+def _custom_gradients() -> Iterator[tuple[str, tf.Graph]]:
+    """The name of each custom gradient that a live graph uses, with that graph."""
+    # Not isinstance, which would wake lazy modules and dead proxies.
+    for graph in [item for item in gc.get_objects() if issubclass(type(item), tf.Graph)]:
+        for operation in graph.get_operations():
+            if operation.type == "IdentityN" and "_gradient_op_type" in (attributes := operation.node_def.attr):
+                yield attributes["_gradient_op_type"].s.decode(), graph
+
+
+def _hand_to_graph(registry: dict[str, Any], name: str, gradient: Any, graph: tf.Graph) -> None:
     """Keeps a gradient registered for only as long as its graph, or one that encloses it, is alive."""
-    gradient = registry[name]["type"]
-    wrapped = inspect.getclosurevars(gradient).nonlocals["tape_grad_fn"]
-    graph = tf.nest.flatten(inspect.getclosurevars(wrapped).nonlocals["result"])[0].graph
     while graph.building_function:
         graph._tfqnn_gradients = [*getattr(graph, "_tfqnn_gradients", ()), gradient]
         registry[name]["type"] = weakref.proxy(gradient, lambda _: registry.pop(name, None))
@@ -36,7 +42,8 @@ def collectable_graphs() -> Iterator[None]:
     try:
         yield
     finally:
-        for name in registry.copy().keys() - before.keys():
-            if name.startswith("CustomGradient"):
-                with suppress(AttributeError, LookupError, TypeError, ValueError):
-                    _hand_to_graphs(registry, name)
+        with suppress(AttributeError, LookupError, TypeError):
+            added = {name: entry["type"] for name, entry in registry.copy().items() if name not in before}
+            for name, graph in _custom_gradients():
+                if name in added:
+                    _hand_to_graph(registry, name, added[name], graph)

@@ -94,7 +94,7 @@ def image_network(
     """Scaling to angles, a `QFEConv2D`, pooling, and a dense head."""
     strings = _pauli_strings(observable, _width(encoding, kernel_size**2))
     mean = cirq.PauliSum.from_pauli_strings(strings) / len(strings)
-    layout = {"data_format": "channels_last"}
+    layout: dict[str, Any] = {"data_format": "channels_last"}
     return keras.Sequential(
         [
             keras.Input(tuple(input_shape)),
