@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import combinations
-from typing import Any
+from typing import Any, cast
 
 import cirq
 import numpy as np
 import scipy.linalg
+import sympy
 
 from tfqnn.circuits.expressions import Tree, from_tree, to_tree
 from tfqnn.circuits.symbols import body_of
@@ -96,11 +97,18 @@ def _phasor(gate: cirq.PauliStringPhasorGate, qubits: Qubits) -> list[Operation]
     ]
 
 
+def _global_phase(gate: cirq.GlobalPhaseGate, qubits: Qubits) -> list[Operation]:
+    base, exponent = cast(sympy.Expr, gate.coefficient).as_base_exp()
+    phase = sympy.expand(exponent * sympy.log(base).evalf() / sympy.I)
+    return [rotation((), (), scaled(to_tree(phase), -2))]
+
+
 # Gates with symbols, by type, first match first. Every other gate with symbols is decomposed.
 GATE_TABLE: dict[type, Callable[[Any, Qubits], list[Operation]]] = {
     cirq.PhasedXPowGate: _phased_x,
     cirq.PhasedISwapPowGate: _phased_iswap,
     cirq.PauliStringPhasorGate: _phasor,
+    cirq.GlobalPhaseGate: _global_phase,
     cirq.EigenGate: _eigen_gate,
 }
 
@@ -160,6 +168,8 @@ def _lower(operation: cirq.Operation, index: Mapping[cirq.Qid, int], keep_phase:
         repetitions = int(operation.repetitions)
         body = cirq.inverse(body_of(operation)) if repetitions < 0 else body_of(operation)
         yield from [part for op in body.all_operations() for part in _lower(op, index, keep_phase)] * abs(repetitions)
+        return
+    if not qubits and not keep_phase:
         return
     if isinstance(gate, GlobalDepolarizingChannel):
         yield GlobalDepolarization(qubits, gate.p)

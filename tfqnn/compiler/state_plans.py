@@ -129,6 +129,10 @@ def _cut(program: Program, work: Workload) -> StatePlan:
     return StatePlan(main, schedules, len(bonds), main.cost + joining + 1.3 * sum(half.cost for half in schedules))
 
 
+def _fastest(plans: list[StatePlan]) -> StatePlan:
+    return min(plans, key=lambda plan: plan.cost)
+
+
 def plan_state(program: Program, work: Workload) -> StatePlan:
     """The fastest of the known ways to the final state, by estimate."""
     qubits = range(program.width)
@@ -143,4 +147,4 @@ def plan_state(program: Program, work: Workload) -> StatePlan:
     plans = [StatePlan(main, (), 0, main.cost) for main in schedules]
     if program.width >= _NARROWEST_CUT and not program.loads_amplitudes:
         plans.append(_cut(program, work))
-    return min(plans, key=lambda plan: plan.cost)
+    return _fastest(plans)

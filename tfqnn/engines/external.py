@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfqnn.compiler.paulis import PAULI_GATES
 from tfqnn.compiler.program import Program, Rotation
 from tfqnn.engines.angles import program_angles
-from tfqnn.engines.plan import Run
+from tfqnn.engines.plan import Plan, Run
 from tfqnn.engines.readout import by_group, by_kernel, combine
 from tfqnn.engines.tensors import size_of
 
@@ -34,7 +34,7 @@ def pauli_sums(program: Program, qubits: list[cirq.Qid]) -> list[cirq.PauliSum]:
 def circuit_by_circuit(program: Program, run_circuits: RunCircuits) -> Run:
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         data, shared = program_angles(program, features, weights, wrap=True)
-        groups, filters, rows = *weights.shape[1:], size_of(features, 2)
+        (groups, filters), rows = weights.shape[1:], size_of(features, 2)
         both = data[:, :, None], tf.reshape(shared, [shared.shape[0], groups, filters, 1])
         angles = tf.concat([tf.broadcast_to(part, [part.shape[0], groups, filters, rows]) for part in both], 0)
         angles = tf.transpose(tf.reshape(angles, [angles.shape[0], groups * filters * rows]))
@@ -46,6 +46,11 @@ def circuit_by_circuit(program: Program, run_circuits: RunCircuits) -> Run:
         return by_group(by_kernel(outputs, groups * filters), weights, program.outputs)
 
     return run
+
+
+def on_qsim(program: Program, run_circuits: RunCircuits, summary: str) -> Plan:
+    memory = 3 * 8 * 2.0 ** min(program.width, 900)  # a state of complex64, and two more for its gradient
+    return Plan(circuit_by_circuit(program, run_circuits), summary, np.inf, memory, program.width)
 
 
 def in_python(function: Callable[[np.ndarray, np.random.Generator], np.ndarray]) -> RunCircuits:

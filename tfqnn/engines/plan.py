@@ -21,12 +21,14 @@ class Plan:
         summary: The method, in words.
         cost: Estimated microseconds per step.
         memory: Estimated peak bytes per step.
+        state_qubits: The width of the widest state vector that it evolves for each row.
     """
 
     run: Run
     summary: str
     cost: float
     memory: float
+    state_qubits: int = 0
 
     def running(self, run: Run) -> Plan:
         return replace(self, run=run)
@@ -58,4 +60,5 @@ def add_plans(plans: Sequence[Plan]) -> Plan:
 
     summaries = list(dict.fromkeys(plan.summary for plan in plans))
     summary = f"the sum of {len(plans)} runs: " + "; ".join(summaries[:3]) + ("; ..." if len(summaries) > 3 else "")
-    return Plan(run, summary, sum(plan.cost for plan in plans), sum(plan.memory for plan in plans))
+    cost, memory = sum(plan.cost for plan in plans), sum(plan.memory for plan in plans)
+    return Plan(run, summary, cost, memory, max(plan.state_qubits for plan in plans))

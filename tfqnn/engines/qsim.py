@@ -13,7 +13,7 @@ from tfqnn.compiler.cost import Workload
 from tfqnn.compiler.fusion import fuse
 from tfqnn.compiler.paulis import pauli_matrix
 from tfqnn.compiler.program import Channel, Operation, Program, Rotation
-from tfqnn.engines.external import circuit_by_circuit, column_of, in_python, pauli_sums
+from tfqnn.engines.external import column_of, in_python, on_qsim, pauli_sums
 from tfqnn.engines.plan import Plan
 
 _WIDEST_GATE, _WIDEST_CHANNEL = 6, 2
@@ -82,4 +82,4 @@ def plan_qsim(program: Program, work: Workload, trajectories: int | None = None)
 
     summary = f'"qsim", one circuit of {program.width} qubits per row'
     summary += f", in {trajectories} trajectories" if program.is_noisy else ""
-    return Plan(circuit_by_circuit(program, in_python(expectations)), summary, np.inf, 3 * 8 * 2.0**program.width)
+    return on_qsim(program, in_python(expectations), summary)

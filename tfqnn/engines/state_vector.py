@@ -135,7 +135,7 @@ def plan_state_vector(program: Program, work: Workload) -> Plan:
 
     reading = work.rows * elements * cost.ELEMENTWISE * (2 if is_diagonal(program) else 3 * len(program.terms))
     memory = rows * (_LIVE_STATES * elements + row_matrices + (0 if undo else stored)) * work.itemsize
-    return Plan(run, _summary(program, plan, len(products)), plan.cost + reading + 40 * cost.OP, memory)
+    return Plan(run, _summary(program, plan, len(products)), plan.cost + reading + 40 * cost.OP, memory, program.width)
 
 
 def plan_states(program: Program, work: Workload) -> tuple[Callable[[tf.Tensor], tf.Tensor], float]:

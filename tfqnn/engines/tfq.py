@@ -13,7 +13,7 @@ import tensorflow as tf
 from tfqnn.compiler.cost import Workload
 from tfqnn.compiler.paulis import about_z
 from tfqnn.compiler.program import Gate, Program, Rotation, X
-from tfqnn.engines.external import circuit_by_circuit, column_of, pauli_sums
+from tfqnn.engines.external import column_of, on_qsim, pauli_sums
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.tensors import constant, size_of, take
 
@@ -106,4 +106,4 @@ def plan_tfq(program: Program, work: Workload) -> Plan:
         return expectation(circuits, tf.constant(names, tf.string), exponents, sums)[:count]
 
     summary = f'"tfq", one circuit of {program.width} qubits per row'
-    return Plan(circuit_by_circuit(program, expectations), summary, np.inf, 3 * 8 * 2.0**program.width)
+    return on_qsim(program, expectations, summary)

@@ -16,6 +16,7 @@ from tfqnn.compiler.cost import Workload
 from tfqnn.compiler.realization import Realization, noisy_circuit
 from tfqnn.compiler.source import Source
 from tfqnn.engines.options import NaturalGradient, Options
+from tfqnn.engines.plan import Plan
 from tfqnn.engines.simulation import Simulation
 from tfqnn.engines.tfq import import_tfq
 from tfqnn.layers import saving
@@ -117,6 +118,9 @@ class QuantumLayer(keras.layers.Layer):
     def _expectations(self, inputs: tf.Tensor, kernel: tf.Tensor, seed: tf.Tensor | None, work: Workload) -> tf.Tensor:
         raise NotImplementedError
 
+    def _check_plan(self, plan: Plan) -> None:
+        """Raises if the layer has a reason of its own not to run the plan."""
+
     def _work(self, batch_shape: Shape, rows_per_sample: int = 1, groups: int = 1, filters: int = 1) -> Workload:
         rows = rows_per_sample * int(np.prod([length for length in batch_shape if length is not None]))
         if None in batch_shape:
@@ -125,7 +129,7 @@ class QuantumLayer(keras.layers.Layer):
 
     def _compile(self, source: Source, features: int, input_shape: Shape, realization: Realization | None) -> None:
         simulation = Simulation(source, self.options, realization)
-        simulation.plan(self._workload(input_shape))  # refuses now what would fail in the first call
+        self._check_plan(simulation.plan(self._workload(input_shape)))  # refuses now what would fail in the first call
         self._compiled = _Compiled(simulation, features, tuple(input_shape))
 
     def _build_circuit(self, features: int, input_shape: Shape, kernel_sets: tuple[int, ...] = ()) -> None:

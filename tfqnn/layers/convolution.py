@@ -18,6 +18,7 @@ from tfqnn.circuits.checks import check_count
 from tfqnn.compiler.cost import Workload
 from tfqnn.compiler.source import Source
 from tfqnn.engines.options import NaturalGradient, Options
+from tfqnn.engines.plan import Plan
 from tfqnn.engines.tensors import size_of
 from tfqnn.layers.base import QuantumLayer, Shape
 from tfqnn.layers.recipe import Choice, Recipe
@@ -26,6 +27,8 @@ from tfqnn.layers.saving import Config
 Pair = int | Sequence[int]
 # An image of unknown size is planned for as having this many patches along a side.
 _USUAL_SIDE = 26
+# A wider state for each patch of each image would take hours for one batch.
+MOST_QUBITS_PER_PATCH = 20
 _BIAS_OPTIONS = {
     "bias_initializer": keras.initializers,
     "bias_regularizer": keras.regularizers,
@@ -134,6 +137,14 @@ class QFEConv2D(QuantumLayer):
     def _source(self, features: int, template: Template | None) -> Source:
         template = template or self.recipe.assemble(features)
         return self.recipe.source(template, cirq.PauliString(map(cirq.Z, template.qubits)), "observable")
+
+    def _check_plan(self, plan: Plan) -> None:
+        if plan.state_qubits > MOST_QUBITS_PER_PATCH:
+            raise ValueError(
+                f"The circuit is too large: the observable's light cone holds {plan.state_qubits} qubits, and a patch "
+                f"may simulate {MOST_QUBITS_PER_PATCH}. Use a smaller `kernel_size` or `depth`, or observables on "
+                "fewer qubits."
+            )
 
     def _split_shape(self, shape: Shape) -> tuple[Any, list[Any], Any]:
         """The batch size, the image's sides, and the channels."""

@@ -12,27 +12,61 @@ from tfqnn.layers.base import QuantumLayer
 from tfqnn.layers.saving import COPYING
 
 Copied = TypeVar("Copied", bound=keras.layers.Layer)
+# Of the attributes that Keras gives every layer, those that a copy takes over; and those that `compile` makes anew.
+_CARRIED_OVER = ("built", "_build_shapes_dict", "_input_spec", "_supports_masking", "activity_regularizer", "autocast")
+_COMPILED_STATE = ("optimizer", "history", "_loss_tracker", "_compile_", "_compiled_trainable", "_eval_epoch")
 
 
-def _is_graph(layer: keras.layers.Layer) -> bool:
-    return (
-        isinstance(layer, keras.Sequential | keras.Function) and layer.built and type(layer).__module__[:5] == "keras"
-    )
+class _Copier:
+    """Copies each layer once, however often it is used."""
 
+    def __init__(self, changes: dict[str, Any]) -> None:
+        self._changes = changes
+        self._copies: dict[int, Any] = {}
 
-def _clone_inside_graph(layer: keras.layers.Layer) -> keras.layers.Layer:
-    # A Lambda's function does not survive its config, and it has no state to keep apart.
-    return layer if isinstance(layer, keras.layers.Lambda) else _clone(layer)
+    def __call__(self, value: Any) -> Any:
+        if not isinstance(value, keras.layers.Layer | keras.Variable | keras.Metric | keras.random.SeedGenerator):
+            return value
+        if id(value) not in self._copies:
+            self._copies[id(value)] = self._copy(value)
+        return self._copies[id(value)]
 
+    def _copy(self, original: Any) -> Any:
+        if isinstance(original, keras.Variable):
+            copy = keras.Variable(original.numpy(), dtype=original.dtype, trainable=original.trainable, name=original.name)
+            copy.regularizer, copy.constraint = original.regularizer, original.constraint
+            return copy
+        if isinstance(original, keras.layers.Lambda):
+            return original  # its function does not survive its config, and it has no state to keep apart
+        if isinstance(original, keras.Sequential | keras.Function):
+            # Keras would compile the clone from a config, which fails for a loss that is not registered.
+            was_compiled, original.compiled = original.compiled, False
+            try:
+                return keras.models.clone_model(original, clone_function=self)
+            finally:
+                original.compiled = was_compiled
+        if isinstance(original, keras.Model) or getattr(original, "_layers", None):
+            return self._copy_attributes(original)
+        copy = type(original).from_config(original.get_config())
+        if isinstance(original, keras.layers.Layer) and original.built and not copy.built:
+            copy.build_from_config(original.get_build_config())
+        if isinstance(original, QuantumLayer):
+            copy._take_over(original, _updated(original.options, self._changes))
+        if isinstance(original, keras.layers.Layer):
+            for weight, copied in zip(original.weights, copy.weights, strict=True):
+                copied.assign(weight)
+                copied.trainable = weight.trainable
+        return copy
 
-def _clone(layer: Any) -> Any:
-    if _is_graph(layer):
-        clone = keras.models.clone_model(layer, clone_function=_clone_inside_graph)
-    else:
-        clone = type(layer).from_config(layer.get_config())
-    if layer.built and not clone.built and (build_config := layer.get_build_config()):
-        clone.build_from_config(build_config)
-    return clone
+    def _copy_attributes(self, original: keras.layers.Layer) -> keras.layers.Layer:
+        """For a layer of layers, whose config would leave out its constructor's arguments unless its author took care."""
+        copy = type(original).__new__(type(original))
+        base = keras.Model if isinstance(original, keras.Model) else keras.layers.Layer
+        base.__init__(copy, name=original.name, dtype=original.dtype_policy, trainable=original.trainable)
+        for name, value in vars(original).items():
+            if name in _CARRIED_OVER or (name not in vars(copy) and not name.startswith(_COMPILED_STATE)):
+                setattr(copy, name, keras.tree.map_structure(self, value))
+        return copy
 
 
 def _updated(options: Options, changes: dict[str, Any]) -> Options:
@@ -65,29 +99,16 @@ def reconfigure(model: Copied, **options: Any) -> Copied:
     known = [field.name for field in fields(Options)]
     if unknown := sorted(set(options).difference(known)):
         raise TypeError(f"`reconfigure` changes only the simulation options {known}. Received: {unknown}")
-    layers = model._flatten_layers()
-    if not any(isinstance(layer, QuantumLayer) for layer in layers):
+    if not any(isinstance(layer, QuantumLayer) for layer in model._flatten_layers()):
         raise ValueError(f"{model.name!r} holds no quantum layer, so there is nothing to reconfigure.")
     token = COPYING.set(True)
     try:
-        with keras.saving.custom_object_scope({type(layer).__name__: type(layer) for layer in layers}):
-            copy = _clone(model)
+        copy = _Copier(options)(model)
     finally:
         COPYING.reset(token)
-    originals, clones = (
-        [layer for layer in m._flatten_layers() if isinstance(layer, QuantumLayer)] for m in (model, copy)
-    )
-    for original, clone in zip(originals, clones, strict=True):
-        if clone is original:
-            raise ValueError(
-                f"Cannot copy {model.name!r}: its `get_config` hands out its own layers, not their configs."
-            )
-        clone._take_over(original, _updated(original.options, options))
-    for original, clone in zip(model.weights, copy.weights, strict=True):
-        clone.assign(original)
-        clone.trainable = original.trainable
     if getattr(model, "compiled", False):
-        config = model.get_compile_config()
-        config["jit_compile"] = config["jit_compile"] and all(clone.supports_jit for clone in clones)
-        copy.compile_from_config(config)
+        arguments = dict(model._compile_config.config)
+        arguments["jit_compile"] = model.jit_compile and all(layer.supports_jit for layer in copy._flatten_layers())
+        arguments["optimizer"] = model.optimizer and type(model.optimizer).from_config(model.optimizer.get_config())
+        copy.compile(**keras.tree.map_structure(_Copier({}), arguments))
     return copy

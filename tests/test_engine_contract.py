@@ -1,0 +1,207 @@
+"""Every engine, and every plan that an engine can choose, against Cirq's simulators."""
+
+from dataclasses import replace
+
+import cirq
+import numpy as np
+import pytest
+import sympy
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+import tfqnn
+from tests.oracle import ENGINES, GATES, TFQ, Case, assert_case, assert_matches, random_case, random_observables
+from tfqnn.compiler import state_plans
+from tfqnn.engines import chunks, fold, parameter_shift, selection, state_vector
+
+seeds = st.integers(0, 2**31)
+
+
+def examples(count):
+    return settings(max_examples=count, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@examples(5)
+@given(seed=seeds)
+def test_random_circuits(engine, seed):
+    assert_case(random_case(seed), engine=engine)
+
+
+@examples(10)
+@given(seed=seeds)
+def test_random_noisy_circuits(seed):
+    assert_case(random_case(seed, noisy=True), engine="pauli")
+
+
+@pytest.mark.parametrize("start", range(0, len(GATES), 5))
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"engine": "state_vector"},
+        {"engine": "pauli"},
+        {"gradient": "parameter_shift"},
+        {"engine": "qsim"},
+        pytest.param({"engine": "tfq"}, marks=TFQ.marks),
+    ],
+    ids=str,
+)
+def test_every_gate(options, start):
+    assert_case(random_case(start, gates=list(GATES)[start : start + 5], width=4), **options)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_subcircuits_and_wide_gates(engine):
+    a, b, c, d = qubits = cirq.LineQubit.range(4)
+    x, w, t = sympy.symbols("x w t")
+    body = cirq.FrozenCircuit(cirq.ry(t)(a), cirq.CNOT(a, b), cirq.rz(w)(b))
+    circuit = cirq.Circuit(
+        cirq.H.on_each(qubits),
+        cirq.CircuitOperation(body, repetitions=2, param_resolver={t: x}),
+        cirq.CircuitOperation(body, repetitions=-1, qubit_map={a: d, b: c}, param_resolver={t: w}),
+        cirq.CircuitOperation(body, param_resolver={t: x}).controlled_by(c),
+        cirq.global_phase_operation(1j),
+        cirq.X(d).controlled_by(a, b, c),
+        cirq.MatrixGate(cirq.testing.random_unitary(16, random_state=1)).on(c, a, d, b).with_tags("mixer"),
+    )
+    assert_case(Case(circuit, [x], [w], random_observables(np.random.default_rng(0), qubits)), engine=engine)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_degenerate_circuits(engine):
+    a, b = cirq.LineQubit.range(2)
+    x = sympy.Symbol("x")
+    observables = [cirq.Z(b), cirq.X(b), cirq.PauliString() * 2, cirq.Z(a) * cirq.Z(b)]
+    assert_case(Case(cirq.Circuit(cirq.rx(x)(a)), [x], [], observables), engine=engine)
+    assert_case(Case(cirq.Circuit(cirq.rx(x)(a)), [x], [], observables[:1]), engine=engine)
+    assert_case(Case(cirq.Circuit(cirq.rx(x)(a)), [x], [], observables[2:3]), engine=engine)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_large_angles_keep_their_precision(engine):
+    case = random_case(0, gates=["crx", "zz", "rx"], width=2)
+    case = replace(case, circuit=cirq.Circuit(cirq.rx(1.7 * case.inputs[0])(q) for q in case.circuit.all_qubits()))
+    case = replace(case, inputs=case.inputs[:1], weights=[])
+    tolerance = 1e-3 if engine == "tfq" else 1e-4
+    assert_matches(case.layer(engine=engine), case.expected, np.array([[1e4], [-3333.3]]), 1e-5, tolerance)
+
+
+def layered_case(width, depth=2, reupload=True, noise=None, seed=0):
+    """Entanglers of several kinds between random qubits."""
+    rng, qubits = np.random.default_rng(seed), cirq.LineQubit.range(width)
+    x, weights, circuit = sympy.symbols(f"x:{width}"), [], cirq.Circuit()
+
+    def weight():
+        weights.append(sympy.Symbol(f"w{len(weights)}"))
+        return weights[-1]
+
+    for layer in range(depth):
+        if reupload or layer == 0:
+            circuit.append((cirq.rx, cirq.ry)[i % 2](x[i])(q) for i, q in enumerate(qubits))
+        circuit.append(cirq.ry(weight())(q) for q in qubits)
+        order = rng.permutation(width) if seed else np.arange(width)
+        for i in range(width):
+            gate = [lambda: cirq.CNOT, lambda: cirq.rx(weight()).controlled(), lambda: cirq.YY ** weight()][i % 3]()
+            circuit.append(gate.on(qubits[order[i]], qubits[order[(i + 1) % width]]))
+            circuit.append([] if noise is None else noise(qubits[order[i]]))
+    return Case(circuit, list(x), weights, [*map(cirq.Z, qubits[::2]), cirq.Z(qubits[1]) * cirq.Z(qubits[-1])])
+
+
+def force_plan(monkeypatch, phrase):
+    """Makes the planners pick the plan whose summary has the phrase."""
+
+    def pick(plans):
+        return next((plan for plan in plans if phrase in plan.summary), plans[0])
+
+    def pick_state(plans):
+        wanted = [p for p in plans if (bool(p.halves), p.main.rows_last) == ("halves" in phrase, "shared" in phrase)]
+        return wanted[0]
+
+    monkeypatch.setattr(selection, "_UNBEATABLE", 0)
+    monkeypatch.setattr(selection, "_fastest", pick)
+    monkeypatch.setattr(state_plans, "_fastest", pick_state)
+
+
+def starve_memory(monkeypatch):
+    """Makes small inputs take the paths of large ones: chunks, and states that are recomputed."""
+    for module in (chunks, parameter_shift):
+        monkeypatch.setattr(module, "CHUNK_ELEMENTS", 8)
+    monkeypatch.setattr(fold, "UNCHUNKED_ELEMENTS", 8)
+    monkeypatch.setattr(state_vector, "_STORED_ELEMENTS", 0)
+
+
+@pytest.mark.parametrize("starved", [False, True])
+@pytest.mark.parametrize(
+    ("phrase", "case"),
+    [
+        ("state vectors", layered_case(7, seed=1)),
+        ("shared by all rows", layered_case(6, seed=2)),
+        ("shared by all rows", layered_case(6)),
+        ("two halves", layered_case(9)),
+        ("two halves", layered_case(8, seed=3)),
+        ("Pauli expectations", layered_case(5, noise=cirq.amplitude_damp(0.1), seed=4)),
+        ("folded", layered_case(5, reupload=False, noise=cirq.amplitude_damp(0.1), seed=5)),
+        ("closed form", layered_case(3, depth=1, noise=cirq.amplitude_damp(0.1))),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_every_plan(monkeypatch, phrase, case, starved):
+    force_plan(monkeypatch, phrase)
+    if starved:
+        starve_memory(monkeypatch)
+    assert phrase in assert_case(case, rows=3).explain()
+
+
+def test_parameter_shift_in_several_calls(monkeypatch):
+    starve_memory(monkeypatch)
+    assert_case(layered_case(3), gradient="parameter_shift")
+
+
+def test_a_hamiltonian_of_many_terms(monkeypatch):
+    case = layered_case(5)
+    terms = random_observables(np.random.default_rng(0), sorted(case.circuit.all_qubits()), count=20)
+    monkeypatch.setattr("tfqnn.engines.readout.CHUNK_ELEMENTS", 1024)
+    assert_case(replace(case, observables=[sum(terms[:12]), sum(terms[12:])]), engine="state_vector")
+
+
+def test_wide_states_agree_with_qsim():
+    case, x = layered_case(15, depth=3, seed=1), np.random.default_rng(0).uniform(0, 3, (2, 15))
+    layer = case.layer(seed=0)
+    np.testing.assert_allclose(layer(x), tfqnn.reconfigure(layer, engine="qsim")(x), atol=1e-5)
+
+
+def test_a_wide_shallow_circuit_runs_in_separate_cones():
+    x = np.random.default_rng(0).uniform(0, 3, (2, 60))
+    layer = tfqnn.layers.PQC(depth=2, observables=[cirq.Z(cirq.LineQubit(i)) for i in (0, 30, 59)], seed=0)
+    outputs = layer(x).numpy()
+    for column, centre in enumerate((0, 30, 59)):
+        near = [op for op in layer.to_circuit(x[0]).all_operations() if all(abs(q.x - centre) < 6 for q in op.qubits)]
+        expected = Case(cirq.Circuit(near), [], [], [cirq.Z(cirq.LineQubit(centre))]).expected([[]], [])
+        assert outputs[0, column] == pytest.approx(expected.item(), abs=1e-5)
+
+
+@pytest.mark.parametrize("engine", ["state_vector", "pauli"])
+def test_float64_is_computed_in_float64(engine):
+    case = layered_case(4)
+    x = np.random.default_rng(0).uniform(0, 3, (2, 4))
+    assert_matches(case.layer(engine=engine, dtype="float64"), case.expected, x, 1e-12, 1e-8)
+
+
+@pytest.mark.parametrize("options", [{"engine": engine} for engine in ("auto", "pauli", "qsim")], ids=str)
+def test_amplitude_encoding_has_exact_slopes_at_zeros(options):
+    qubits = cirq.LineQubit.range(3)
+    w = sympy.symbols("w:3")
+    ansatz = cirq.Circuit([cirq.rx(s)(q) for s, q in zip(w, qubits, strict=True)], cirq.H(qubits[1]), cirq.CNOT(*qubits[:2]))
+    observables = random_observables(np.random.default_rng(1), qubits)
+
+    def reference(x, kernel):
+        unitary = cirq.unitary(cirq.resolve_parameters(ansatz, dict(zip(w, kernel, strict=True))))
+        states = np.pad(x, [(0, 0), (0, 1)]) @ unitary.T / np.linalg.norm(x, axis=1, keepdims=True)
+        matrices = [cirq.PauliSum.wrap(observable).matrix(qubits) for observable in observables]
+        return np.einsum("ra,oab,rb->ro", states.conj(), matrices, states).real
+
+    layer = tfqnn.layers.PQC(ansatz, encoding="amplitude", observables=observables, **options)
+    x = np.array([[0.3, -1, 0.5, 2, -0.7, 0.1, 1], [0, 0, 0, 0, -1, 2, 0]])
+    assert_matches(layer, reference, x)
+    np.testing.assert_allclose(layer(0 * x[:1]), layer(np.eye(1, 7)), atol=1e-6)
+    np.testing.assert_allclose(layer(1e30 * x), layer(x), atol=1e-5)
