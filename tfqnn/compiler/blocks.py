@@ -81,7 +81,7 @@ class Factor:
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """A block's matrix: the factors `before`, then `data`, then `after`; or `constant`, if it has no rotation."""
+    """A matrix: the factors `before`, then `data`, then `after`; or `constant`, if it has no rotation."""
 
     constant: np.ndarray | None = None
     before: Sequence[Factor] = ()
@@ -130,27 +130,31 @@ class Tabulator:
         positions = tuple(map(self._program.position, rotations))
         return Factor(positions, self._representation.frequency * frequencies, np.tensordot(change, table, 1))
 
-    def recipe(self, block: Block, inputs: Sequence[int], outputs: Sequence[int]) -> Recipe:
-        """The block's matrix, for a tensor whose axes stand in the given orders before and after it."""
+    def recipes(self, block: Block, inputs: Sequence[int], outputs: Sequence[int]) -> list[Recipe]:
+        """The matrices whose product is the block's, for axes that stand in the given orders before and after it."""
         axes, holds_data = list(block.entering), self._program.holds_data
         table = _kron_in_order(block.entering, inputs)[None]
         rotations: list[Rotation] = []
         factors: list[Factor] = []
-        data_index = None
+        with_data: set[int] = set()
         for operation in block.operations:
             if isinstance(operation, Rotation):
-                is_data = holds_data(operation)
-                is_full = not is_data and len(rotations) == self._representation.rotations_per_factor
-                if rotations and (is_full or is_data != holds_data(rotations[0])):
+                is_full = len(rotations) == self._representation.rotations_per_factor
+                if rotations and (is_full or holds_data(operation) != holds_data(rotations[0])):
                     factors.append(self._factor(rotations, table))
                     rotations, table = [], np.eye(table.shape[1])[None]
                 rotations.append(operation)
-                data_index = len(factors) if is_data else data_index
+                if holds_data(operation):
+                    with_data.add(len(factors))
             table = (self._embed(operation, axes) @ table[:, None]).reshape(-1, *table.shape[1:])
         table = _kron_in_order({axis: block.leaving[axis].T for axis in axes}, outputs).T @ table
         if not rotations:
-            return Recipe(constant=table[0])
+            return [Recipe(constant=table[0])]
         factors.append(self._factor(rotations, table))
-        if data_index is None:
-            return Recipe(before=factors)
-        return Recipe(before=factors[:data_index], data=factors[data_index], after=factors[data_index + 1 :])
+        if not with_data:
+            return [Recipe(before=factors)]
+        starts = sorted(with_data)
+        return [
+            Recipe(before=factors[:start] if start == starts[0] else (), data=factors[start], after=factors[start + 1 : end])
+            for start, end in zip(starts, [*starts[1:], len(factors)], strict=True)
+        ]

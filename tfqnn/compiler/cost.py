@@ -57,3 +57,8 @@ def transposition(elements: int, runs: int, innermost: int) -> float:
 def building(batch: int, dimension: int, rotations: int) -> float:
     """Building a block's matrix from its factors, for each of `batch` kernels or rows."""
     return batch * -(-rotations // 4) * dimension**2 * (2 * ELEMENTWISE + (16 + dimension) * MULTIPLY_ADD)
+
+
+def gathering(pieces: int, length: int) -> float:
+    """Moving pieces of `length` elements each."""
+    return 3 * OP + pieces * (GATHER + length * ELEMENTWISE / 2)

@@ -102,7 +102,7 @@ def _units(operations: Sequence[Operation]) -> list[list[Operation]]:
         else:
             units.append([op for qubit in operation.qubits for op in waiting.pop(qubit, [])] + [operation])
             last.update(dict.fromkeys(operation.qubits, units[-1]))
-    for qubit, trailing in waiting.items():
+    for qubit, trailing in sorted(waiting.items()):
         if qubit in last:
             last[qubit] += trailing
         else:
@@ -130,27 +130,34 @@ def _groups(operations: Sequence[Operation], width: int) -> Iterator[list[Operat
 
 
 def fuse(
-    operations: Sequence[Operation], width: int, holds_data: Callable[[Operation], bool], most_data: int
+    operations: Sequence[Operation],
+    width: int,
+    holds_data: Callable[[Operation], bool] = lambda _: False,
+    run_length: int = 1,
+    most_runs: int = 1,
 ) -> list[list[Operation]]:
     """Blocks on at most `width` qubits, except that a wider operation stands alone.
 
-    A block has at most `most_data` rotations that hold data, with no shared rotation between them, so that it is
-    linear in few functions of the row.
+    Each run of rotations that hold data costs a matrix per row, so a block has at most `most_runs` of them. A run ends
+    after `run_length` rotations, or at a shared one.
     """
     blocks: list[list[Operation]] = []
     for group in _groups(operations, width):
         block: list[Operation] = []
-        data = rotations = 0
-        data_is_closed = False
+        span: set[int] = set()
+        rotations = runs = room = 0
         for operation in (op for stage in stages(group, holds_data) for op in stage):
             is_data, is_rotation = holds_data(operation), isinstance(operation, Rotation)
-            is_full = rotations == MOST_ROTATIONS or (is_data and (data_is_closed or data == most_data))
-            span = {qubit for op in (*block, operation) for qubit in op.qubits}
+            is_full = rotations == MOST_ROTATIONS or (is_data and not room and runs == most_runs)
+            span.update(operation.qubits)
             if block and ((is_rotation and is_full) or (len(span) > width and (is_rotation or rotations))):
                 blocks.append(block)
-                block, data, rotations, data_is_closed = [], 0, 0, False
+                block, span, rotations, runs, room = [], set(operation.qubits), 0, 0, 0
             block.append(operation)
-            data, rotations = data + is_data, rotations + is_rotation
-            data_is_closed |= data > 0 and is_rotation and not is_data
+            rotations += is_rotation
+            if is_data:
+                runs, room = (runs, room - 1) if room else (runs + 1, run_length - 1)
+            elif is_rotation:
+                room = 0
         blocks.append(block)
     return blocks

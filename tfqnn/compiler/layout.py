@@ -10,9 +10,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
+import numpy as np
+
 from tfqnn.compiler import cost
 from tfqnn.compiler.blocks import IMAGINARY, Block
-from tfqnn.compiler.program import Rotation
+from tfqnn.compiler.program import Gate, Rotation
 
 _LOOKAHEAD = 6
 # TensorFlow transposes more axes than this one element at a time. Two more hold the batch.
@@ -51,8 +53,29 @@ class Phase:
     axes: Axes
 
 
-Step = Product | Transposition | Phase
-Item = tuple[Block, bool] | Sequence[Rotation]  # a block and whether it differs by row, or a phase's rotations
+@dataclass(frozen=True, eq=False)
+class Shuffle:
+    """Applies gates that only permute the amplitudes, and reorders the axes in the same gather."""
+
+    gates: Sequence[Gate]
+    inputs: Axes
+    outputs: Axes
+
+    def sources(self) -> np.ndarray:
+        """For each element afterwards, where it stood before."""
+        order = list(self.inputs)
+        positions = np.arange(2 ** len(order)).reshape([2] * len(order))
+        for gate in self.gates:
+            axes, front = [order.index(qubit) for qubit in gate.qubits], range(len(gate.qubits))
+            moved = np.moveaxis(positions, axes, front)
+            permuted = moved.reshape(len(gate.matrix), -1)[abs(gate.matrix).argmax(axis=1)]
+            positions = np.moveaxis(permuted.reshape(moved.shape), front, axes)
+        return positions.transpose([order.index(axis) for axis in self.outputs]).ravel()
+
+
+Step = Product | Transposition | Phase | Shuffle
+# A block and whether it differs by row; or a phase or a shuffle, whose axes are yet to be filled in.
+Item = tuple[Block, bool] | Phase | Shuffle
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +85,7 @@ class Schedule:
     Attributes:
         steps: What to do.
         axes: The axes at the end.
+        rows: How many it was planned for.
         rows_last: With shared matrices only, this makes every product a long one.
         cost: The estimated time.
         largest: The most elements that the tensor has, per kernel and row.
@@ -70,6 +94,7 @@ class Schedule:
 
     steps: Sequence[Step]
     axes: Axes
+    rows: int
     rows_last: bool
     cost: float
     largest: int
@@ -168,6 +193,12 @@ class _Planner:
             best = min(best, waste / count)
         return best
 
+    def order_of_use(self, index: int, axes: Axes) -> Axes:
+        """The axes as the blocks from this one on take them up. The imaginary axis travels along from the first."""
+        used = [axis for block, _ in self.blocks[index : index + len(axes)] for axis in block.entering]
+        first = [axis for block, _ in self.blocks[index : index + 1] for axis in block.entering if axis != IMAGINARY]
+        return {axis: axes[axis] for axis in (*first, *used, *axes) if axis in axes}
+
     def best_order(self, index: int, axes: Axes) -> list[int]:
         order, block = list(axes), self.blocks[index][0]
         placed = self.in_place(index, axes)
@@ -199,12 +230,14 @@ def schedule(items: Sequence[Item], axes: Axes, kernels: int, rows: int, *, rows
             steps += added
             time += sum(map(planner.time, added)) + planner.building_time(placed[0])
             axes, index = placed[1], index + 1
+        elif isinstance(item, Shuffle):
+            steps.append(replace(item, inputs=axes, outputs=(axes := planner.order_of_use(index, axes))))
+            time += cost.gathering(kernels * sizes[-1], rows)
         else:
-            assert IMAGINARY in axes
-            steps.append(Phase(item, axes))
+            steps.append(replace(item, axes=axes))
             time += 12 * cost.OP + kernels * rows * sizes[-1] * (3 * cost.ELEMENTWISE + cost.SINE / 2)
         sizes.append(prod(axes.values()))
-    return Schedule(steps, axes, rows_last, time, max(sizes), sum(sizes))
+    return Schedule(steps, axes, rows, rows_last, time, max(sizes), sum(sizes))
 
 
 def ending_in(plan: Schedule, order: Sequence[int]) -> Schedule:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import cirq
 import numpy as np
 
-from tfqnn.compiler.blocks import Block
+from tfqnn.compiler.blocks import EXPECTATIONS, Block
 from tfqnn.compiler.cost import Workload
 from tfqnn.compiler.fusion import fuse, order_to_finish_qubits
 from tfqnn.compiler.layout import Schedule, ending_in, schedule
@@ -30,7 +30,7 @@ def _selection(paulis: PauliSet) -> np.ndarray:
 
 def _wired_blocks(operations: Sequence[Operation], program: Program, starts: Sequence[np.ndarray]) -> list[Block]:
     """Blocks from each qubit's `starts` (4, stored) to the Paulis that the terms have there."""
-    groups = fuse(operations, 2, program.holds_data, most_data=3)
+    groups = fuse(operations, 2, program.holds_data, EXPECTATIONS.rotations_per_factor, 3 if program.width > 3 else 1)
     supports = [sorted({qubit for operation in group for qubit in operation.qubits}) for group in groups]
     carried = carried_by(program.terms)
     wanted = []

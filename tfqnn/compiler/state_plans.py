@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import cirq
 import numpy as np
 import scipy.linalg
 
 from tfqnn.compiler import cost
-from tfqnn.compiler.blocks import IMAGINARY, Block
+from tfqnn.compiler.blocks import AMPLITUDES, IMAGINARY, Block
 from tfqnn.compiler.cost import Workload
 from tfqnn.compiler.fusion import Frontier, fuse, stages
-from tfqnn.compiler.layout import Axes, Item, Schedule, ending_in, schedule
-from tfqnn.compiler.paulis import PAULI_MATRICES, about_z, commuting_axes
+from tfqnn.compiler.layout import Axes, Item, Phase, Schedule, Shuffle, ending_in, schedule
+from tfqnn.compiler.paulis import PAULI_MATRICES, ZERO, about_z, by_kind, commuting_axes
 from tfqnn.compiler.program import Gate, Operation, Program, Rotation, X, Z
 
 _WHOLE, _UNTOUCHED = np.eye(2), np.eye(2, 1)
-_IDENTITY, _HADAMARD = Gate.of(cirq.I, 0), Gate.of(cirq.H, 0)
+_IDENTITY, _HADAMARD, _CNOT = Gate.of(cirq.I, 0), Gate.of(cirq.H, 0), Gate.of(cirq.CNOT, 0, 1)
 # Wider states are long enough by themselves, and phases would cost a sine per amplitude.
 _WIDEST_ROWS_LAST = 12
 _NARROWEST_CUT = 8
+_LONGEST_SAMPLE = 400
+
+Method = Callable[[list[Operation], Axes, Program, Workload], Schedule]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,39 +47,98 @@ class StatePlan:
 
 
 def _blocks(operations: Sequence[Operation], started: set[int], program: Program, width: int) -> Iterator[Item]:
-    for group in fuse(operations, width, program.holds_data, most_data=max(width, 4)):
+    # Multiplying two per-row matrices pays only if it spares a pass over a state that is larger than they are.
+    qubits = len(started.union(*(operation.qubits for operation in operations)))
+    most_runs = 3 if qubits > 2 * width else 1
+    for group in fuse(operations, width, program.holds_data, AMPLITUDES.rotations_per_factor, most_runs):
         axes = [IMAGINARY, *sorted({qubit for operation in group for qubit in operation.qubits})]
         entering = {axis: _WHOLE if axis in started else _UNTOUCHED for axis in axes}
         started.update(axes)
         yield Block(group, entering, dict.fromkeys(axes, _WHOLE)), any(map(program.holds_data, group))
 
 
-def _with_every_qubit(operations: Sequence[Operation], qubits: range, axes: Axes) -> list[Operation]:
+def _untouched(operations: Sequence[Operation], qubits: range, axes: Axes) -> list[Operation]:
+    """Gates that give an axis to each qubit that would end without one."""
     touched = {qubit for operation in operations for qubit in operation.qubits}.union(axes)
-    return [*operations, *(_IDENTITY.on(qubit) for qubit in qubits if qubit not in touched)]
+    return [_IDENTITY.on(qubit) for qubit in qubits if qubit not in touched]
 
 
-def _rows_first(operations: list[Operation], axes: Axes, program: Program, work: Workload) -> Schedule:
+def _rows_first(operations: list[Operation], axes: Axes, program: Program, work: Workload, width: int) -> Schedule:
     """Data rotations are fused into blocks, which then differ from row to row."""
-    widths = (3, 4, 5) if len({qubit for op in operations for qubit in op.qubits}) > 3 else (3,)
-    options = (list(_blocks(operations, set(axes), program, width)) for width in widths)
-    return min((schedule(items, axes, work.kernels, work.rows) for items in options), key=lambda plan: plan.cost)
+    return schedule(list(_blocks(operations, set(axes), program, width)), axes, work.kernels, work.rows)
 
 
-def _rows_last(operations: list[Operation], axes: Axes, program: Program, work: Workload, width: int) -> Schedule:
+@by_kind
+def _permutes(operation: Operation) -> bool:
+    return isinstance(operation, Gate) and bool(abs(operation.matrix - (abs(operation.matrix) > 0.5)).max() < ZERO)
+
+
+def _in_x_basis(operations: list[Operation], program: Program) -> Iterator[Operation]:
+    """The same circuit between Hadamards, where RX is diagonal and CNOT still only permutes."""
+    everywhere = [_HADAMARD.on(qubit) for qubit in range(program.width)]
+    yield from everywhere
+    for operation in operations:
+        if isinstance(operation, Rotation) and program.holds_data(operation):
+            yield replace(operation, paulis=(Z,) * len(operation.qubits))
+        elif operation.kind == _CNOT.kind:
+            yield _CNOT.on(*operation.qubits[::-1])
+        else:
+            around = [everywhere[qubit] for qubit in operation.qubits]
+            yield from (*around, operation, *around)
+    yield from everywhere
+
+
+def _shared_stage(operations: list[Operation], started: set[int], program: Program, width: int) -> Iterator[Item]:
+    """Blocks, except that a run of gates that only permute the amplitudes is one gather."""
+    pending: list[Operation] = []
+    for number, stage in enumerate(stages(operations, lambda op: len(op.qubits) > 1 and _permutes(op))):
+        known = started.union(*(operation.qubits for operation in pending))
+        if number % 2 and len(stage) >= width and all(known.issuperset(operation.qubits) for operation in stage):
+            yield from _blocks(pending, started, program, width)
+            yield Shuffle([operation for operation in stage if isinstance(operation, Gate)], {}, {})
+            pending = []
+        else:
+            pending += stage
+    yield from _blocks(pending, started, program, width)
+
+
+def _rows_last(
+    operations: list[Operation], axes: Axes, program: Program, work: Workload, width: int, *, gathers: bool
+) -> Schedule:
     """Data rotations become phases, so that every block serves all rows at once."""
+    if gathers and {pauli for turn in program.rotations if program.holds_data(turn) for pauli in turn.paulis} == {X}:
+        operations = list(_in_x_basis(operations, program))
     diagonalized: list[Operation] = []
     for operation in operations:
         is_data = isinstance(operation, Rotation) and program.holds_data(operation)
         diagonalized += about_z(operation) if isinstance(operation, Rotation) and is_data else [operation]
+    diagonalized += _untouched([op for op in diagonalized if not program.holds_data(op)], range(program.width), axes)
     started = set(axes)
     items: list[Item] = []
     for number, stage in enumerate(stages(diagonalized, program.holds_data)):
         if number % 2 == 0:
-            items += _blocks(stage, started, program, width)
+            items += (_shared_stage if gathers else _blocks)(stage, started, program, width)
         elif stage:
-            items.append([operation for operation in stage if isinstance(operation, Rotation)])
+            items.append(Phase([operation for operation in stage if isinstance(operation, Rotation)], {}))
     return schedule(items, axes, work.kernels, work.rows, rows_last=True)
+
+
+def _best(methods: Sequence[Method], operations: list[Operation], axes: Axes, program: Program, work: Workload) -> Schedule:
+    """The cheapest method's schedule. A long circuit is judged by its middle, so that planning stays quick."""
+    if len(operations) > _LONGEST_SAMPLE and len(methods) > 1:
+        sample = operations[(len(operations) - _LONGEST_SAMPLE) // 2 :][:_LONGEST_SAMPLE]
+        whole = dict.fromkeys([IMAGINARY, *sorted({qubit for op in operations for qubit in op.qubits})], 2)
+        methods = [min(methods, key=lambda method: method(sample, whole, program, work).cost)]
+    return min((method(operations, axes, program, work) for method in methods), key=lambda plan: plan.cost)
+
+
+def _widths(qubits: int) -> tuple[int, ...]:
+    return (3, 4, 5)[: max(1, qubits - 2)]
+
+
+def _best_rows_first(operations: list[Operation], qubits: range, axes: Axes, program: Program, work: Workload) -> Schedule:
+    methods = [partial(_rows_first, width=width) for width in _widths(len(qubits))]
+    return _best(methods, operations + _untouched(operations, qubits, axes), axes, program, work)
 
 
 def _through_bond(operation: Operation, bond: int) -> list[list[Operation]] | None:
@@ -118,13 +181,22 @@ def _cut(program: Program, work: Workload) -> StatePlan:
         bonds.append(bond)
         for qubit, side in zip(frontier.take(index).qubits, sides, strict=True):
             halves[qubit >= middle].extend(side)
+    rest = frontier.drain(lambda _: True)
+    # A qubit's last one-qubit gates cost a block in its half, and nothing in the block that takes the qubit up next.
+    open_ends = {qubit for operation in rest for qubit in operation.qubits}
+    for half in halves:
+        for index in reversed(range(len(half))):
+            if len(half[index].qubits) == 1 and half[index].qubits[0] in open_ends:
+                rest.insert(0, half.pop(index))
+            else:
+                open_ends.difference_update(half[index].qubits)
     left, right = range(middle), range(middle, program.width)
     orders = ([*left, *bonds, IMAGINARY], [*bonds, IMAGINARY, *right])
     schedules = tuple(
-        ending_in(_rows_first(_with_every_qubit(half, qubits, {}), {}, program, work), order)
+        ending_in(_best_rows_first(half, qubits, {}, program, work), order)
         for half, qubits, order in zip(halves, (left, right), orders, strict=True)
     )
-    main = _rows_first(frontier.drain(lambda _: True), dict.fromkeys([*left, IMAGINARY, *right], 2), program, work)
+    main = _best_rows_first(rest, range(program.width), dict.fromkeys([*left, IMAGINARY, *right], 2), program, work)
     joining = cost.product(work.kernels * work.rows, 2 ** (len(bonds) + 1), 2 ** len(left), 1, 2 ** (len(right) + 1))
     return StatePlan(main, schedules, len(bonds), main.cost + joining + 1.3 * sum(half.cost for half in schedules))
 
@@ -135,15 +207,13 @@ def _fastest(plans: list[StatePlan]) -> StatePlan:
 
 def plan_state(program: Program, work: Workload) -> StatePlan:
     """The fastest of the known ways to the final state, by estimate."""
-    qubits = range(program.width)
+    qubits, operations = range(program.width), list(program.operations)
     axes = dict.fromkeys([IMAGINARY, *(qubits if program.loads_amplitudes else ())], 2)
-    schedules = [_rows_first(_with_every_qubit(program.operations, qubits, axes), axes, program, work)]
+    schedules = [_best_rows_first(operations, qubits, axes, program, work)]
     if program.width <= _WIDEST_ROWS_LAST:
-        # A phase does not give a qubit its axis, but a block does.
-        shared = [operation for operation in program.operations if not program.holds_data(operation)]
-        operations = [*program.operations, *_with_every_qubit(shared, qubits, axes)[len(shared) :]]
-        widths = (3, 4, 5)[: max(1, program.width - 2)]
-        schedules += [_rows_last(operations, axes, program, work, width) for width in widths]
+        ways = (False, True) if program.width > 4 and any(map(_permutes, operations)) else (False,)
+        methods = [partial(_rows_last, width=w, gathers=way) for w in _widths(program.width)[-2:] for way in ways]
+        schedules.append(_best(methods, operations, axes, program, work))
     plans = [StatePlan(main, (), 0, main.cost) for main in schedules]
     if program.width >= _NARROWEST_CUT and not program.loads_amplitudes:
         plans.append(_cut(program, work))

@@ -6,11 +6,13 @@ from collections.abc import Iterator, Sequence
 from math import prod
 from typing import Any, Protocol
 
+import numpy as np
 import tensorflow as tf
 
 from tfqnn.compiler.blocks import IMAGINARY
-from tfqnn.compiler.layout import Phase, Product, Schedule, Step, Transposition
+from tfqnn.compiler.layout import Phase, Product, Schedule, Shuffle, Step, Transposition
 from tfqnn.compiler.program import Rotation
+from tfqnn.engines.tensors import multiply, transpose
 
 
 class _Kernel(Protocol):
@@ -25,7 +27,8 @@ class _Kernel(Protocol):
 
 
 class _Multiply:
-    def __init__(self, step: Product, matrix: tf.Tensor, rows_last: bool) -> None:
+    def __init__(self, step: Product, matrix: tf.Tensor, rows_last: bool, batch: int) -> None:
+        self.multiply_adds = batch * step.before * step.after * prod(step.shape)
         self.is_constant = not any(isinstance(operation, Rotation) for operation in step.block.operations)
         self.outputs, self.inputs = step.shape
         self.operand_shape = [-1, *step.shape]
@@ -46,8 +49,8 @@ class _Multiply:
     def _multiply(self, state: tf.Tensor, transposed: bool) -> tf.Tensor:
         state = self._shaped(state, self.outputs if transposed else self.inputs)
         if self.after == 1:
-            return tf.matmul(state, self.matrix, transpose_b=not transposed)
-        return tf.matmul(self.matrix, state, transpose_a=transposed)
+            return multiply(state, self.matrix, (False, not transposed), self.multiply_adds)
+        return multiply(self.matrix, state, (transposed, False), self.multiply_adds)
 
     def apply(self, state: tf.Tensor) -> tf.Tensor:
         return self._multiply(state, False)
@@ -59,21 +62,37 @@ class _Multiply:
         if self.is_constant:
             return [None]
         before, upstream = self._shaped(before, self.inputs), self._shaped(upstream, self.outputs)
-        outer = tf.matmul(upstream, before, transpose_a=self.after == 1, transpose_b=self.after != 1)
+        outer = multiply(upstream, before, (self.after == 1, self.after != 1), self.multiply_adds)
         return [tf.reshape(tf.reduce_sum(outer, -3) if self.sums else outer, self.operand_shape)]
 
 
 class _Transpose:
-    def __init__(self, step: Transposition, kernels: int, rows_last: bool) -> None:
+    def __init__(self, step: Transposition, kernels: int, rows_last: bool, batch: int) -> None:
+        self.elements = batch * prod(step.shape)
         self.shape = [kernels, *step.shape, -1] if rows_last else [-1, *step.shape]
         self.order = [0, *(1 + axis for axis in step.permutation), *range(len(step.shape) + 1, len(self.shape))]
 
     def apply(self, state: tf.Tensor) -> tf.Tensor:
-        return tf.transpose(tf.reshape(state, self.shape), self.order)
+        return transpose(tf.reshape(state, self.shape), self.order, self.elements)
 
     def apply_transposed(self, state: tf.Tensor) -> tf.Tensor:
         inverse = sorted(range(len(self.order)), key=self.order.__getitem__)
-        return tf.transpose(tf.reshape(state, [self.shape[axis] for axis in self.order]), inverse)
+        return transpose(tf.reshape(state, [self.shape[axis] for axis in self.order]), inverse, self.elements)
+
+    def gradients(self, before: tf.Tensor, upstream: tf.Tensor) -> list[tf.Tensor | None]:
+        return []
+
+
+class _Gather:
+    def __init__(self, step: Shuffle, kernels: int) -> None:
+        self.sources = step.sources().astype(np.int32)
+        self.shape = [kernels, len(self.sources), -1]
+
+    def apply(self, state: tf.Tensor) -> tf.Tensor:
+        return tf.gather(tf.reshape(state, self.shape), self.sources, axis=1)
+
+    def apply_transposed(self, state: tf.Tensor) -> tf.Tensor:
+        return tf.gather(tf.reshape(state, self.shape), np.argsort(self.sources).astype(np.int32), axis=1)
 
     def gradients(self, before: tf.Tensor, upstream: tf.Tensor) -> list[tf.Tensor | None]:
         return []
@@ -94,28 +113,31 @@ class _Turn:
 
     def apply(self, state: tf.Tensor) -> tf.Tensor:
         state = tf.reshape(state, self.shape)
-        return state * self.cosine + tf.reverse(state, [3]) * self.sine
+        return state * self.cosine + tf.gather(state, [1, 0], axis=3) * self.sine
 
     def apply_transposed(self, state: tf.Tensor) -> tf.Tensor:
         state = tf.reshape(state, self.shape)
-        return state * self.cosine - tf.reverse(state, [3]) * self.sine
+        return state * self.cosine - tf.gather(state, [1, 0], axis=3) * self.sine
 
     def gradients(self, before: tf.Tensor, upstream: tf.Tensor) -> list[tf.Tensor | None]:
         before, upstream = tf.reshape(before, self.shape), tf.reshape(upstream, self.shape)
         return [
             tf.reduce_sum(upstream * before, [1, 3], keepdims=True),
-            tf.reduce_sum(upstream * tf.reverse(before, [3]), 1, keepdims=True),
+            tf.reduce_sum(upstream * tf.gather(before, [1, 0], axis=3), 1, keepdims=True),
         ]
 
 
-def _kernel(step: Step, operands: Iterator[tf.Tensor], kernels: int, rows_last: bool) -> _Kernel:
+def _kernel(step: Step, operands: Iterator[tf.Tensor], kernels: int, plan: Schedule) -> _Kernel:
+    rows_last = plan.rows_last
     if isinstance(step, Product):
         matrix = next(operands)
         if rows_last and matrix.shape[0] != kernels:
             matrix = tf.tile(matrix, [kernels, 1, 1])
-        return _Multiply(step, matrix, rows_last)
+        return _Multiply(step, matrix, rows_last, kernels * plan.rows)
     if isinstance(step, Transposition):
-        return _Transpose(step, kernels, rows_last)
+        return _Transpose(step, kernels, rows_last, kernels * plan.rows)
+    if isinstance(step, Shuffle):
+        return _Gather(step, kernels)
     return _Turn(step, next(operands), next(operands), kernels)
 
 
@@ -136,7 +158,7 @@ def contract(
     @tf.custom_gradient
     def run(start: tf.Tensor, *operands: tf.Tensor) -> tuple[tf.Tensor, Any]:
         supply = iter(operands)
-        steps = [_kernel(step, supply, kernels, plan.rows_last) for step in plan.steps]
+        steps = [_kernel(step, supply, kernels, plan) for step in plan.steps]
         states = [start]
         for step in steps:
             states[-1:] = [step.apply(states[-1])] if undo else [states[-1], step.apply(states[-1])]

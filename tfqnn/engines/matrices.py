@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 import tensorflow as tf
@@ -10,7 +12,7 @@ import tensorflow as tf
 from tfqnn.compiler.blocks import Factor, Representation, Tabulator
 from tfqnn.compiler.layout import Product
 from tfqnn.compiler.program import Program
-from tfqnn.engines.tensors import constant, size_of, take
+from tfqnn.engines.tensors import constant, matmul, size_of, take, transpose
 
 
 def _padded(arrays: Sequence[np.ndarray], shape: Sequence[int]) -> np.ndarray:
@@ -36,7 +38,7 @@ class _Factors:
     def sinusoids(self, angles: tf.Tensor) -> tf.Tensor:
         """(angles, batch) to (factors, sinusoids, batch)."""
         chosen = tf.reshape(take(angles, self.positions.ravel()), [*self.positions.shape, size_of(angles, 1)])
-        return tf.sin(tf.matmul(constant(self.frequencies, angles), chosen) + np.pi / 4)
+        return tf.sin(matmul(constant(self.frequencies, angles), chosen) + np.pi / 4)
 
     def tables(self, like: tf.Tensor) -> tf.Tensor:
         """Shape (factors, sinusoids, dimension, dimension)."""
@@ -52,7 +54,8 @@ class BlockMatrices:
     def __init__(self, products: Sequence[Product], program: Program, representation: Representation) -> None:
         tabulator = Tabulator(program, representation)
         self._products = products
-        self._recipes = [tabulator.recipe(step.block, list(step.inputs), list(step.outputs)) for step in products]
+        self._by_block = [tabulator.recipes(step.block, list(step.inputs), list(step.outputs)) for step in products]
+        self._recipes = [recipe for recipes in self._by_block for recipe in recipes]
         every = [f for recipe in self._recipes for f in (*recipe.before, recipe.data, *recipe.after) if f]
         self._dimension = max((max(factor.table.shape[1:]) for factor in every), default=1)
         chains = {
@@ -73,23 +76,23 @@ class BlockMatrices:
         """Shape (chains, kernels, dimension, dimension)."""
         dimension, count = self._dimension, len(factors.uses)
         tables = tf.reshape(factors.tables(angles), [count, -1, dimension**2])
-        flat = tf.matmul(factors.sinusoids(angles), tables, transpose_a=True)
+        flat = matmul(factors.sinusoids(angles), tables, transpose_a=True)
         running, *rounds = tf.split(tf.reshape(flat, [count, angles.shape[1], dimension, dimension]), self._counts)
         finished: list[tf.Tensor] = []
         for following in rounds:
             if following.shape[0] < running.shape[0]:
                 running, done = tf.split(running, [following.shape[0], running.shape[0] - following.shape[0]])
                 finished.insert(0, done)
-            running = tf.matmul(following, running)
+            running = matmul(following, running)
         return tf.concat([running, *finished], 0)
 
     def prepare(self, angles: tf.Tensor) -> list[tf.Tensor]:
-        """From the shared angles: the shared blocks' matrices if any, then the other blocks' tables if any."""
-        prepared = []
+        """From the shared angles: the shared blocks' matrices, and the other blocks' tables."""
+        prepared = [angles[:0]] * 2
         chains = self._multiply_chains(self._shared, angles) if self._shared else None
         where = {key: position for position, key in enumerate(self._chains)}
         if self._whole:
-            prepared.append(take(chains, [where[index, 0] for index in self._whole]))
+            prepared[0] = take(chains, [where[index, 0] for index in self._whole])
         if self._data:
             tables = self._data.tables(angles)[:, None]
             for side in (0, 1):
@@ -97,29 +100,29 @@ class BlockMatrices:
                 if min(positions) < len(where):
                     identity = tf.eye(self._dimension, batch_shape=[1, angles.shape[1]], dtype=angles.dtype)
                     chain = take(tf.concat([chains, identity], 0), positions)[:, :, None]
-                    tables = tf.matmul(chain, tables) if side else tf.matmul(tables, chain)
+                    tables = matmul(chain, tables) if side else matmul(tables, chain)
             blocks, _, sinusoids = tables.shape[:3]
             flat = tf.reshape(tables, [blocks, -1, sinusoids, self._dimension**2])
-            prepared.append(tf.broadcast_to(flat, [blocks, angles.shape[1], *flat.shape[2:]]))
+            prepared[1] = tf.broadcast_to(flat, [blocks, angles.shape[1], *flat.shape[2:]])
         return prepared
 
     def finish(self, prepared: Sequence[tf.Tensor], angles: tf.Tensor) -> list[tf.Tensor]:
         """From the data angles (angles, groups, rows): each matrix as (1 or kernels or kernels * rows, out, in)."""
         padded = dict(zip(self._whole, tf.unstack(prepared[0]), strict=True)) if self._whole else {}
         if self._data:
-            blocks, kernels, sinusoids, entries = prepared[-1].shape
+            blocks, kernels, sinusoids, entries = prepared[1].shape
             groups, rows = angles.shape[1], size_of(angles, 2)
             values = self._data.sinusoids(tf.reshape(angles, [angles.shape[0], groups * rows]))
-            values = tf.transpose(tf.reshape(values, [blocks, sinusoids, groups, 1, rows]), [0, 2, 3, 4, 1])
-            tables = tf.reshape(prepared[-1], [blocks, groups, kernels // groups, sinusoids, entries])
-            stack = tf.reshape(tf.matmul(values, tables), [blocks, kernels * rows, self._dimension, self._dimension])
+            values = transpose(tf.reshape(values, [blocks, sinusoids, groups, 1, rows]), [0, 2, 3, 4, 1])
+            tables = tf.reshape(prepared[1], [blocks, groups, kernels // groups, sinusoids, entries])
+            stack = tf.reshape(matmul(values, tables), [blocks, kernels * rows, self._dimension, self._dimension])
             padded |= dict(zip(self._per_row, tf.unstack(stack), strict=True))
-        matrices = []
-        for index, (step, recipe) in enumerate(zip(self._products, self._recipes, strict=True)):
-            if recipe.constant is not None:
-                matrices.append(constant(recipe.constant[None], angles))
-            elif step.shape == (self._dimension, self._dimension):
-                matrices.append(padded[index])
-            else:
-                matrices.append(padded[index][:, : step.shape[0], : step.shape[1]])
+        matrices, indices = [], itertools.count()
+        for step, recipes in zip(self._products, self._by_block, strict=True):
+            parts = [padded.get(next(indices)) for _ in recipes]
+            if recipes[0].constant is not None:
+                matrices.append(constant(recipes[0].constant[None], angles))
+                continue
+            matrix = reduce(matmul, parts[::-1])
+            matrices.append(matrix if matrix.shape[1:] == step.shape else matrix[:, : step.shape[0], : step.shape[1]])
         return matrices

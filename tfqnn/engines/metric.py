@@ -19,7 +19,7 @@ from tfqnn.engines.options import NaturalGradient
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.selection import plan_exact
 from tfqnn.engines.state_vector import plan_states
-from tfqnn.engines.tensors import constant, size_of, take
+from tfqnn.engines.tensors import constant, size_of, take, transpose
 
 
 def weights_as_features(program: Program) -> Program:
@@ -41,7 +41,7 @@ def _block_diagonal(program: Program, work: Workload) -> tuple[list[Rotation], P
 
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         outputs = [plan.run(features, weights, None)[0, 0] for plan in plans]
-        values = tf.transpose(tf.concat([*outputs, tf.zeros_like(outputs[0][:1])], 0))
+        values = transpose(tf.concat([*outputs, tf.zeros_like(outputs[0][:1])], 0))
         moments = tf.gather(values, entries, axis=1)
         means = tf.linalg.diag_part(moments)
         moments = tf.linalg.set_diag(moments, tf.ones_like(means))
@@ -96,7 +96,7 @@ def plan_metric(program: Program, work: Workload, approximation: str) -> Plan:
             angles = evaluate_angles(trees, fresh, tf.concat([features, copies], 0), weights[:0])
         slopes = tape.gradient(angles, copies, unconnected_gradients="zero")[:, 0]
         jacobian = tf.math.unsorted_segment_sum(slopes, users * count + used, len(rotations) * count)
-        jacobian = tf.reshape(tf.transpose(jacobian), [rows, len(rotations), count])
+        jacobian = tf.reshape(transpose(jacobian), [rows, len(rotations), count])
         return tf.matmul(jacobian, tf.matmul(of_angles.run(features, weights, None), jacobian), transpose_a=True)
 
     return replace(of_angles, run=run, memory=of_angles.memory + 4.0 * work.rows * len(rotations) ** 2 * 8)
@@ -114,7 +114,7 @@ def with_natural_gradient(
             def gradient(upstream: tf.Tensor) -> tf.Tensor:
                 damped = tf.cast(metric.run(features, weights, None), tf.float64)
                 damped += rule.damping * tf.eye(weights.shape[0], dtype=tf.float64)
-                steps = tf.linalg.solve(damped, tf.cast(tf.transpose(upstream, [2, 0, 1]), tf.float64))
+                steps = tf.linalg.solve(damped, tf.cast(transpose(upstream, [2, 0, 1]), tf.float64))
                 return tf.cast(tf.reduce_sum(steps, 0)[:, :, None], weights.dtype)
 
             return tf.tile(weights, [1, 1, size_of(features, 2)]), gradient

@@ -18,7 +18,7 @@ from tfqnn.engines.contraction import contract
 from tfqnn.engines.matrices import BlockMatrices
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.readout import by_group, by_kernel, combine
-from tfqnn.engines.tensors import size_of, take
+from tfqnn.engines.tensors import size_of, take, transpose
 
 
 def plan_density(program: Program, work: Workload) -> Plan:
@@ -34,7 +34,7 @@ def plan_density(program: Program, work: Workload) -> Plan:
     def simulate(data: tf.Tensor, *prepared: tf.Tensor) -> tf.Tensor:
         start = tf.ones([work.kernels * size_of(data, 2), 1], data.dtype)
         state = contract(schedule, start, matrices().finish(prepared, data), work.kernels)
-        expectations = tf.transpose(take(tf.transpose(state), term_positions(program, list(schedule.axes))))
+        expectations = transpose(take(transpose(state), term_positions(program, list(schedule.axes))))
         return by_kernel(combine(program, expectations), work.kernels)
 
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:

@@ -13,7 +13,7 @@ from tfqnn.engines.angles import program_angles
 from tfqnn.engines.chunks import in_chunks, rows_per_chunk
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.readout import by_group
-from tfqnn.engines.tensors import constant, multiply_all, scatter, size_of, take
+from tfqnn.engines.tensors import constant, matmul, multiply_all, scatter, size_of, take, transpose
 
 
 def _monomials(indices: np.ndarray, angles: tf.Tensor) -> tf.Tensor:
@@ -32,14 +32,14 @@ def plan_polynomial(program: Program, work: Workload) -> Plan | None:
     def evaluate(data: tf.Tensor, coefficients: tf.Tensor) -> tf.Tensor:
         rows = size_of(data, 2)
         values = _monomials(polynomial.data_monomials, tf.reshape(data, [data.shape[0], work.groups * rows]))
-        return tf.matmul(coefficients, tf.transpose(tf.reshape(values, [monomials, work.groups, rows]), [1, 0, 2]))
+        return matmul(coefficients, transpose(tf.reshape(values, [monomials, work.groups, rows]), [1, 0, 2]))
 
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         data, shared = program_angles(program, features, weights, wrap=False)
         entries = take(_monomials(polynomial.shared_monomials, shared), polynomial.shared)
         entries *= constant(polynomial.coefficients[:, None], shared)
         coefficients = scatter(entries, polynomial.outputs * monomials + polynomial.data, program.outputs * monomials)
-        coefficients = tf.reshape(tf.transpose(coefficients), [work.groups, -1, monomials])
+        coefficients = tf.reshape(transpose(coefficients), [work.groups, -1, monomials])
         return by_group(in_chunks(evaluate, data, [coefficients], chunk), weights, program.outputs)
 
     gathered = polynomial.shared_monomials.size + 2 * len(polynomial.coefficients)

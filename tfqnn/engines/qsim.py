@@ -42,7 +42,7 @@ def _fused(operations: Sequence[Operation], qubits: list[int], program: Program,
 
 def _circuits(program: Program, line: list[cirq.Qid], angles: np.ndarray) -> list[cirq.Circuit]:
     columns: list[list[cirq.Moment]] = [[cirq.Moment(cirq.I.on_each(line))] * len(angles)]
-    for block in fuse(program.operations, _FUSED_WIDTH, lambda _: False, most_data=0):
+    for block in fuse(program.operations, _FUSED_WIDTH):
         for is_noise, members in groupby(block, key=lambda operation: isinstance(operation, Channel)):
             run = list(members)
             if is_noise:

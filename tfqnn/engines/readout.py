@@ -13,7 +13,7 @@ from tfqnn.compiler.layout import transpositions
 from tfqnn.compiler.paulis import parity_signs
 from tfqnn.compiler.program import Program, X, Y, Z
 from tfqnn.engines.chunks import CHUNK_ELEMENTS, in_chunks
-from tfqnn.engines.tensors import constant, size_of
+from tfqnn.engines.tensors import constant, matmul, size_of, transpose
 
 # Signs are tabulated for this many axes at a time.
 _TABULATED_AXES = 13
@@ -33,16 +33,16 @@ def combine(program: Program, expectations: tf.Tensor) -> tf.Tensor:
     """(batch, terms) to (batch, outputs)."""
     if program.coefficients is None:
         return expectations
-    return tf.matmul(expectations, constant(program.coefficients, expectations))
+    return matmul(expectations, constant(program.coefficients, expectations))
 
 
 def _z_strings(program: Program, states: tf.Tensor, axes: Sequence[int]) -> tf.Tensor:
     masks, squares = _on_axes(program, axes) == Z, states * states
     if len(axes) <= _TABULATED_AXES:
-        return tf.matmul(squares, constant(parity_signs(masks).T @ program.combination, states))
+        return matmul(squares, constant(parity_signs(masks).T @ program.combination, states))
     # A term's signs are a product of those on the leading and on the trailing axes.
     trailing = max(_SPLIT_AXES, len(axes) // 2)
-    partial = tf.matmul(tf.reshape(squares, [-1, 2**trailing]), constant(parity_signs(masks[:, -trailing:]).T, states))
+    partial = matmul(tf.reshape(squares, [-1, 2**trailing]), constant(parity_signs(masks[:, -trailing:]).T, states))
     partial = tf.reshape(partial, [-1, 2 ** (len(axes) - trailing), len(masks)])
     return combine(program, tf.reduce_sum(partial * constant(parity_signs(masks[:, :-trailing]).T, states), 1))
 
@@ -68,15 +68,15 @@ def _pauli_strings(program: Program, states: tf.Tensor, axes: Sequence[int], bat
         return quadratic_form(columns)
 
     limit = max(1, CHUNK_ELEMENTS // (batch * 2 ** len(axes)))
-    values = in_chunks(expectations, masks, [tf.transpose(states)], limit, axis=0)
-    return tf.matmul(values, constant((-1.0) ** (ys // 2)[:, None] * program.combination, states), transpose_a=True)
+    values = in_chunks(expectations, masks, [transpose(states)], limit, axis=0)
+    return matmul(values, constant((-1.0) ** (ys // 2)[:, None] * program.combination, states), transpose_a=True)
 
 
 def _probabilities(program: Program, states: tf.Tensor, axes: Sequence[int]) -> tf.Tensor:
     squares, batch = states * states, size_of(states, 0)
     order = [*program.measured, *(axis for axis in axes if axis not in program.measured)]
     for step in transpositions(dict.fromkeys(axes, 2), order):
-        squares = tf.transpose(tf.reshape(squares, [-1, *step.shape]), [0, *(1 + axis for axis in step.permutation)])
+        squares = transpose(tf.reshape(squares, [-1, *step.shape]), [0, *(1 + axis for axis in step.permutation)])
     return tf.reduce_sum(tf.reshape(squares, [batch, program.outputs, 2 ** len(axes) // program.outputs]), 2)
 
 
@@ -91,14 +91,14 @@ def read_columns(program: Program, states: tf.Tensor, axes: Sequence[int], batch
     """(kernels, amplitudes, rows) to (kernels, outputs, rows)."""
     if is_diagonal(program) and not program.measured:
         signs = program.combination.T @ parity_signs(_on_axes(program, axes) == Z)
-        return tf.matmul(constant(signs, states), states * states)
-    as_rows = tf.reshape(tf.transpose(states, [0, 2, 1]), [-1, states.shape[1]])
+        return matmul(constant(signs, states), states * states)
+    as_rows = tf.reshape(transpose(states, [0, 2, 1]), [-1, states.shape[1]])
     return by_kernel(read_states(program, as_rows, axes, batch), states.shape[0])
 
 
 def by_kernel(outputs: tf.Tensor, kernels: int) -> tf.Tensor:
     """(kernels * rows, outputs) to (kernels, outputs, rows)."""
-    return tf.transpose(tf.reshape(outputs, [kernels, -1, outputs.shape[1]]), [0, 2, 1])
+    return transpose(tf.reshape(outputs, [kernels, -1, outputs.shape[1]]), [0, 2, 1])
 
 
 def by_group(outputs: tf.Tensor, weights: tf.Tensor, count: int) -> tf.Tensor:

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from tfqnn.compiler.measurement import Part
 from tfqnn.engines.plan import Plan, subseed
-from tfqnn.engines.tensors import constant, size_of
+from tfqnn.engines.tensors import constant, matmul, size_of
 
 
 def _frequencies(probabilities: tf.Tensor, shots: int, seed: tf.Tensor | None) -> tf.Tensor:
@@ -41,6 +41,6 @@ def averaged(plan: Plan, part: Part) -> Plan:
 
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         assert part.values is not None
-        return tf.matmul(constant(part.values.T, weights), plan.run(features, weights, seed))
+        return matmul(constant(part.values.T, weights), plan.run(features, weights, seed))
 
     return plan.running(run)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cached_property
 from math import prod
 
 import numpy as np
@@ -25,7 +25,7 @@ from tfqnn.engines.contraction import contract, phase_shape
 from tfqnn.engines.matrices import BlockMatrices
 from tfqnn.engines.plan import Plan, out_of_reach
 from tfqnn.engines.readout import by_group, by_kernel, is_diagonal, read_columns, read_states
-from tfqnn.engines.tensors import constant, size_of, take
+from tfqnn.engines.tensors import constant, matmul, size_of, take, transpose
 
 # An index into the state must fit in 32 bits.
 WIDEST = 29
@@ -42,9 +42,9 @@ def _phase_operands(step: Phase, program: Program, angles: tf.Tensor) -> list[tf
     signs = parity_signs(np.array([[qubit in turn.qubits for qubit in qubits] for turn in step.rotations], bool))
     groups, rows = angles.shape[1], size_of(angles, 2)
     flat = tf.reshape(angles, [angles.shape[0], groups * rows])
-    phases = tf.matmul(constant(-signs.T / 2, angles), take(flat, [program.position(turn) for turn in step.rotations]))
+    phases = matmul(constant(-signs.T / 2, angles), take(flat, [program.position(turn) for turn in step.rotations]))
     before, after = phase_shape(step)
-    phases = tf.transpose(tf.reshape(phases, [before * after, groups, rows]), [1, 0, 2])
+    phases = transpose(tf.reshape(phases, [before * after, groups, rows]), [1, 0, 2])
     phases = tf.reshape(phases, [groups, 1, before, 1, after * rows])
     sine = tf.sin(phases)
     return [tf.cos(phases), tf.concat([-sine, sine], 3)]
@@ -66,34 +66,48 @@ def _operands(plan: Schedule, matrices: Iterator[tf.Tensor], program: Program, a
 
 def _join(left: tf.Tensor, right: tf.Tensor, bonds: int) -> tf.Tensor:
     width = right.shape[1] // 2 ** (bonds + 1)
-    product = tf.matmul(constant(_COMPLEX_PRODUCT * 2 ** (bonds / 2), right), tf.reshape(right, [-1, 2, width]))
+    product = matmul(constant(_COMPLEX_PRODUCT * 2 ** (bonds / 2), right), tf.reshape(right, [-1, 2, width]))
     left = tf.reshape(left, [-1, left.shape[1] // 2 ** (bonds + 1), 2 ** (bonds + 1)])
-    return tf.matmul(left, tf.reshape(product, [-1, 2 ** (bonds + 1), 2 * width]))
+    return matmul(left, tf.reshape(product, [-1, 2 ** (bonds + 1), 2 * width]))
 
 
 def _first_state(data: tf.Tensor, program: Program, plan: Schedule, work: Workload) -> tf.Tensor:
     """Shape (groups, filters, 2 * amplitudes, rows), or with the last two axes swapped."""
     rows = size_of(data, 2)
-    real = tf.transpose(data, [1, 0, 2])[:, None] if program.loads_amplitudes else tf.ones([1, 1, 1, rows], data.dtype)
+    real = transpose(data, [1, 0, 2])[:, None] if program.loads_amplitudes else tf.ones([1, 1, 1, rows], data.dtype)
     state = tf.concat([real, tf.zeros_like(real)], 2)
     state = tf.broadcast_to(state, [work.groups, work.filters, state.shape[2], rows])
-    return state if plan.rows_last else tf.transpose(state, [0, 1, 3, 2])
+    return state if plan.rows_last else transpose(state, [0, 1, 3, 2])
 
 
-def final_states(
-    program: Program, plan: StatePlan, work: Workload, matrices: list[tf.Tensor], data: tf.Tensor, *, undo: bool
-) -> tf.Tensor:
-    """The states at the end of the plan, from its matrices and the data angles or amplitudes."""
-    supply = iter(matrices)
+class _Evolution:
+    """Runs a state plan. Its tables are made on first use, since most plans are only weighed."""
 
-    def evolve(schedule: Schedule, state: tf.Tensor) -> tf.Tensor:
-        return contract(schedule, state, _operands(schedule, supply, program, data), work.kernels, undo=undo)
+    def __init__(self, program: Program, plan: StatePlan, work: Workload) -> None:
+        self.program, self.plan, self.work = program, plan, work
 
-    if plan.halves:
-        one = tf.ones([work.kernels * size_of(data, 2), 1], data.dtype)
-        left, right = (evolve(half, one) for half in plan.halves)
-        return evolve(plan.main, _join(left, right, plan.bonds))
-    return evolve(plan.main, _first_state(data, program, plan.main, work))
+    @cached_property
+    def _matrices(self) -> list[BlockMatrices]:
+        """Apart, as the halves' blocks tend to be smaller and would be padded."""
+        in_halves = [step for half in self.plan.halves for step in half.products]
+        return [BlockMatrices(products, self.program, AMPLITUDES) for products in (in_halves, self.plan.main.products)]
+
+    def prepare(self, shared: tf.Tensor) -> list[tf.Tensor]:
+        return [tensor for matrices in self._matrices for tensor in matrices.prepare(shared)]
+
+    def final_states(self, data: tf.Tensor, prepared: Sequence[tf.Tensor], *, undo: bool) -> tf.Tensor:
+        """From the data angles or the amplitudes, in the shape that `contract` gives."""
+        program, plan, kernels = self.program, self.plan, self.work.kernels
+        supply = iter(self._matrices[0].finish(prepared[:2], data) + self._matrices[1].finish(prepared[2:], data))
+
+        def evolve(schedule: Schedule, state: tf.Tensor) -> tf.Tensor:
+            return contract(schedule, state, _operands(schedule, supply, program, data), kernels, undo=undo)
+
+        if plan.halves:
+            one = tf.ones([kernels * size_of(data, 2), 1], data.dtype)
+            left, right = (evolve(half, one) for half in plan.halves)
+            return evolve(plan.main, _join(left, right, plan.bonds))
+        return evolve(plan.main, _first_state(data, program, plan.main, self.work))
 
 
 def _summary(program: Program, plan: StatePlan, products: int) -> str:
@@ -118,19 +132,17 @@ def plan_state_vector(program: Program, work: Workload) -> Plan:
     rows = min(work.rows, chunk or work.rows)
     undo = stored * rows > _STORED_ELEMENTS
 
-    @cache
-    def matrices() -> BlockMatrices:
-        return BlockMatrices(products, program, AMPLITUDES)
+    evolution = _Evolution(program, plan, work)
 
     def simulate(data: tf.Tensor, *prepared: tf.Tensor) -> tf.Tensor:
-        states = final_states(program, plan, work, matrices().finish(prepared, data), data, undo=undo)
+        states = evolution.final_states(data, prepared, undo=undo)
         if plan.main.rows_last:
             return read_columns(program, states, list(plan.main.axes), work.kernels * rows)
         return by_kernel(read_states(program, states, list(plan.main.axes), work.kernels * rows), work.kernels)
 
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         data, shared = program_angles(program, features, weights, wrap=True)
-        outputs = in_chunks(simulate, features if program.loads_amplitudes else data, matrices().prepare(shared), chunk)
+        outputs = in_chunks(simulate, features if program.loads_amplitudes else data, evolution.prepare(shared), chunk)
         return by_group(outputs, weights, program.outputs)
 
     reading = work.rows * elements * cost.ELEMENTWISE * (2 if is_diagonal(program) else 3 * len(program.terms))
@@ -148,12 +160,10 @@ def plan_states(program: Program, work: Workload) -> tuple[Callable[[tf.Tensor],
         return lambda angles: angles, memory
     plan = plan_state(program, work)
     plan = replace(plan, main=ending_in(plan.main, [IMAGINARY, *range(program.width)]))
-    products = [step for schedule in (*plan.halves, plan.main) for step in schedule.products]
+    evolution = _Evolution(program, plan, work)
 
     def states(angles: tf.Tensor) -> tf.Tensor:
-        blocks = BlockMatrices(products, program, AMPLITUDES)
-        matrices = blocks.finish(blocks.prepare(tf.zeros([0, 1], angles.dtype)), angles)
-        final = final_states(program, plan, work, matrices, angles, undo=True)
-        return tf.transpose(final[0]) if plan.main.rows_last else final
+        final = evolution.final_states(angles, evolution.prepare(tf.zeros([0, 1], angles.dtype)), undo=True)
+        return transpose(final[0]) if plan.main.rows_last else final
 
     return states, memory

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
+from string import ascii_lowercase
 
 import numpy as np
 import scipy.linalg
 import tensorflow as tf
 
 # Up to this many entries, a product with a matrix of ones and zeros beats a gather and its scattered gradient.
-_DENSE_ENTRIES = 2**14
+# It also keeps XLA from computing a sine anew for each place that it is gathered to.
+_DENSE_ENTRIES, _DENSE_ROWS = 2**16, 32
+_SMALL_PRODUCT, _SMALL_TRANSPOSITION = 2**20, 2**14
+_USUAL_LENGTH = 32  # stands in for an unknown one
 
 
 def constant(values: np.ndarray | Sequence[float], like: tf.Tensor) -> tf.Tensor:
@@ -20,11 +25,60 @@ def size_of(tensor: tf.Tensor, axis: int) -> int | tf.Tensor:
     return tensor.shape[axis] if tensor.shape[axis] is not None else tf.shape(tensor)[axis]
 
 
+def shape_of(tensor: tf.Tensor) -> list[int | tf.Tensor]:
+    return [size_of(tensor, axis) for axis in range(tensor.shape.rank)]
+
+
+def multiply(left: tf.Tensor, right: tf.Tensor, transposed: tuple[bool, bool], multiply_adds: float) -> tf.Tensor:
+    """A matrix product of about that many multiply-adds, by the kernel that suits its size."""
+    if multiply_adds > _SMALL_PRODUCT:
+        return tf.matmul(left, right, transpose_a=transposed[0], transpose_b=transposed[1])
+    # TensorFlow hands its other products to oneDNN, which wakes every thread even for a tiny one.
+    return tf.raw_ops.BatchMatMulV3(x=left, y=right, Tout=left.dtype, adj_x=transposed[0], adj_y=transposed[1])
+
+
+def transpose(tensor: tf.Tensor, order: Sequence[int] = (1, 0), elements: float | None = None) -> tf.Tensor:
+    """`tf.transpose`, but quicker for small tensors, for the reason that `multiply` gives."""
+    if (elements or prod(length or _USUAL_LENGTH for length in tensor.shape)) > _SMALL_TRANSPOSITION:
+        return tf.transpose(tensor, order)
+    moved = [axis for axis in order if tensor.shape[axis] != 1]
+    if moved == sorted(moved):
+        return tf.reshape(tensor, [size_of(tensor, axis) for axis in order])
+    return tf.einsum(f"{ascii_lowercase[: len(order)]}->{''.join(ascii_lowercase[axis] for axis in order)}", tensor)
+
+
+def _sum_to(gradient: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+    """Undoes broadcasting over batch axes."""
+    extra = gradient.shape.rank - like.shape.rank
+    axes = [*range(extra), *(extra + i for i, n in enumerate(like.shape[:-2]) if n == 1 != gradient.shape[extra + i])]
+    return tf.reshape(tf.reduce_sum(gradient, axes), shape_of(like)) if axes else gradient
+
+
+def matmul(left: tf.Tensor, right: tf.Tensor, *, transpose_a: bool = False) -> tf.Tensor:
+    """`tf.matmul`, but quicker for small products and their gradients."""
+    shapes = [[length or _USUAL_LENGTH for length in tensor.shape] for tensor in (left, right)]
+    multiply_adds = max(prod(shapes[0]) * shapes[1][-1], prod(shapes[1]) * shapes[0][-1 if transpose_a else -2])
+    if multiply_adds > _SMALL_PRODUCT:
+        return tf.matmul(left, right, transpose_a=transpose_a)
+
+    @tf.custom_gradient
+    def small(left: tf.Tensor, right: tf.Tensor) -> tuple[tf.Tensor, object]:
+        def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            for_left = multiply(*((right, upstream) if transpose_a else (upstream, right)), (False, True), 0)
+            return _sum_to(for_left, left), _sum_to(multiply(left, upstream, (not transpose_a, False), 0), right)
+
+        return multiply(left, right, (transpose_a, False), 0), gradient
+
+    return small(left, right)
+
+
 def take(matrix: tf.Tensor, indices: np.ndarray | Sequence[int]) -> tf.Tensor:
     """matrix[indices], for a flat list of indices."""
     indices, count = np.asarray(indices, np.int32), matrix.shape[0]
     if len(indices) and np.array_equal(indices, indices[0] + np.arange(len(indices))):
         return matrix if len(indices) == count else matrix[indices[0] : indices[-1] + 1]
+    if matrix.shape.rank == 2 and count <= _DENSE_ROWS and count * len(indices) <= _DENSE_ENTRIES:
+        return matmul(constant(indices[:, None] == np.arange(count), matrix), matrix)
     return _dense_gradient(matrix, indices)
 
 
@@ -39,7 +93,7 @@ def _dense_gradient(matrix: tf.Tensor, indices: np.ndarray) -> tf.Tensor:
 def scatter(matrix: tf.Tensor, indices: np.ndarray, count: int) -> tf.Tensor:
     """Adds each row of the matrix to row `indices[i]` of `count` rows of zeros."""
     if count * len(indices) <= _DENSE_ENTRIES and matrix.shape.rank == 2:
-        return tf.matmul(constant(np.arange(count)[:, None] == indices, matrix), matrix)
+        return matmul(constant(np.arange(count)[:, None] == indices, matrix), matrix)
     return tf.math.unsorted_segment_sum(matrix, indices, count)
 
 

@@ -16,7 +16,7 @@ from tfqnn.compiler.cost import Workload
 from tfqnn.compiler.realization import Realization, noisy_circuit
 from tfqnn.compiler.source import Source
 from tfqnn.engines.options import NaturalGradient, Options
-from tfqnn.engines.plan import Plan
+from tfqnn.engines.plan import Plan, subseed
 from tfqnn.engines.simulation import Simulation
 from tfqnn.engines.tfq import import_tfq
 from tfqnn.layers import saving
@@ -183,10 +183,15 @@ class QuantumLayer(keras.layers.Layer):
             functions[key] = tf.function(forward, autograph=False).get_concrete_function(*specs)
         return functions[key]
 
+    def _next_seed(self) -> tf.Tensor:
+        # Replicas share the generator's state, and must not share their draws.
+        replica = tf.distribute.get_replica_context()
+        return subseed(tf.cast(self.seed_generator.next(), tf.int64), replica.replica_id_in_sync_group if replica else 0)
+
     @tf.autograph.experimental.do_not_convert
     def _simulate(self, inputs: tf.Tensor) -> tf.Tensor:
         inputs, kernel = (tf.cast(tf.convert_to_tensor(t), self._simulation_dtype) for t in (inputs, self.kernel))
-        seed = [tf.cast(self.seed_generator.next(), tf.int64)] if self.options.is_random else []
+        seed = [self._next_seed()] if self.options.is_random else []
         if tf.executing_eagerly():
             return tf.cast(self._traced(inputs)(inputs, kernel, *seed), self.compute_dtype)
         graph = tf.compat.v1.get_default_graph()

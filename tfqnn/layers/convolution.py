@@ -19,7 +19,7 @@ from tfqnn.compiler.cost import Workload
 from tfqnn.compiler.source import Source
 from tfqnn.engines.options import NaturalGradient, Options
 from tfqnn.engines.plan import Plan
-from tfqnn.engines.tensors import size_of
+from tfqnn.engines.tensors import size_of, transpose
 from tfqnn.layers.base import QuantumLayer, Shape
 from tfqnn.layers.recipe import Choice, Recipe
 from tfqnn.layers.saving import Config
@@ -209,11 +209,11 @@ class QFEConv2D(QuantumLayer):
         is_last = self.data_format == "channels_last"
         batch, sides, channels = self._split_shape([size_of(inputs, axis) for axis in range(4)])
         counts = self._patch_counts(sides)
-        patches = self._patches(tf.transpose(inputs, [3, 0, 1, 2] if is_last else [1, 0, 2, 3]), counts)
+        patches = self._patches(transpose(inputs, [3, 0, 1, 2] if is_last else [1, 0, 2, 3]), counts)
         patches = tf.reshape(patches, [prod(self.kernel_size), channels, batch * prod(counts)])
-        results = self.simulation.run(work, patches, tf.transpose(kernel, [2, 0, 1]), seed)
+        results = self.simulation.run(work, patches, transpose(kernel, [2, 0, 1]), seed)
         maps = tf.reshape(tf.reduce_sum(results, 0), [self.filters, batch, *counts])
-        return tf.transpose(maps, [1, 2, 3, 0] if is_last else [1, 0, 2, 3])
+        return transpose(maps, [1, 2, 3, 0] if is_last else [1, 0, 2, 3])
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         outputs = self._simulate(inputs)

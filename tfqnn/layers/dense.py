@@ -14,7 +14,7 @@ from tfqnn import circuits
 from tfqnn.circuits import Template
 from tfqnn.compiler.cost import Workload
 from tfqnn.compiler.source import Source, as_observables, template_of
-from tfqnn.engines.tensors import size_of
+from tfqnn.engines.tensors import size_of, transpose
 from tfqnn.layers.base import QuantumLayer, Shape
 from tfqnn.layers.recipe import Choice, Recipe
 from tfqnn.layers.saving import Config
@@ -47,9 +47,9 @@ class DenseLike(QuantumLayer):
     def _expectations(self, inputs: tf.Tensor, kernel: tf.Tensor, seed: tf.Tensor | None, work: Workload) -> tf.Tensor:
         leading = [size_of(inputs, axis) for axis in range(inputs.shape.rank - 1)]
         rows, outputs = prod(leading), len(self.simulation.source.observables)
-        features = tf.transpose(tf.reshape(inputs, [rows, inputs.shape[-1]]))[:, None]
+        features = transpose(tf.reshape(inputs, [rows, inputs.shape[-1]]))[:, None]
         results = self.simulation.run(work, features, kernel[:, None, None], seed)
-        return tf.reshape(tf.transpose(tf.reshape(results, [outputs, rows])), [*leading, outputs])
+        return tf.reshape(transpose(tf.reshape(results, [outputs, rows])), [*leading, outputs])
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         return self._simulate(inputs)
