@@ -48,7 +48,9 @@ GATES = {
     "controlled_phased_x": lambda a, b, rng: cirq.ControlledGate(GATES["phased_x"](a, b, rng)),
     "ccz_pow": lambda a, b, rng: cirq.CCZ**a,
     "toffoli_pow": lambda a, b, rng: cirq.TOFFOLI**a,
-    "phasor": lambda a, b, rng: cirq.PauliStringPhasorGate(cirq.DensePauliString("XYZ"), exponent_neg=a, exponent_pos=b),
+    "phasor": lambda a, b, rng: cirq.PauliStringPhasorGate(
+        cirq.DensePauliString("XYZ"), exponent_neg=a, exponent_pos=b
+    ),
     "diagonal": lambda a, b, rng: cirq.DiagonalGate([a, b, 0.3, a + b]),
     "controlled_diagonal": lambda a, b, rng: cirq.ControlledGate(cirq.DiagonalGate([a, b])),
     "h": lambda a, b, rng: cirq.H,

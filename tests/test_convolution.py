@@ -128,6 +128,14 @@ def test_full_size_kernels_agree_with_qsim(options):
     np.testing.assert_allclose(fast, tfqnn.reconfigure(layer, engine="qsim")(x), atol=1e-5)
 
 
+def test_a_shallow_5x5_kernel_reads_all_of_its_qubits():
+    """With its RX angles at zero, the ring of ZZ rotations commutes with the product of Zs."""
+    layer, x = QFEConv2D(1, 5), 0.3 * images(1, 5, 6, 1)
+    layer.build(x.shape)
+    layer.kernel.assign(np.concatenate([np.ones(25), np.zeros(25)])[None, None])
+    np.testing.assert_allclose(layer(x)[0, 0, :, 0], [np.cos(x[0, :, i : i + 5]).prod() for i in (0, 1)], atol=1e-5)
+
+
 def test_auto_folds_for_many_patches_only():
     many, few = QFEConv2D(4, 3, depth=3), QFEConv2D(4, 3, depth=3)
     many.build((50, 22, 22, 1))
@@ -155,7 +163,7 @@ def test_to_circuit_picks_a_channel_and_filter():
         (lambda: QFEConv2D(0, 2), "`filters`"),
         (lambda: QFEConv2D(1, (2, 2, 2)), "`kernel_size`"),
         (lambda: QFEConv2D(1, 2, padding="full"), "`padding`"),
-        (lambda: QFEConv2D(1, 5, depth=3).build((None, 28, 28, 1)), "observables on fewer qubits"),
+        (lambda: QFEConv2D(1, 5, ansatz="sim14", depth=2).build((None, 28, 28, 1)), "observables on fewer qubits"),
     ],
 )
 def test_bad_input_names_its_cause(make, message):

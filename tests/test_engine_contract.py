@@ -10,9 +10,19 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import tfqnn
-from tests.oracle import ENGINES, GATES, TFQ, Case, assert_case, assert_matches, random_case, random_observables
-from tfqnn.compiler import state_plans
-from tfqnn.engines import chunks, fold, parameter_shift, selection, state_vector
+from tests.oracle import (
+    ENGINES,
+    GATES,
+    TFQ,
+    Case,
+    assert_case,
+    assert_matches,
+    random_case,
+    random_observables,
+    value_and_gradients,
+)
+from tfqnn.compiler import repeats, state_plans
+from tfqnn.engines import chunks, contraction, fold, parameter_shift, selection, state_vector
 
 seeds = st.integers(0, 2**31)
 
@@ -128,6 +138,7 @@ def starve_memory(monkeypatch):
         monkeypatch.setattr(module, "CHUNK_ELEMENTS", 8)
     monkeypatch.setattr(fold, "UNCHUNKED_ELEMENTS", 8)
     monkeypatch.setattr(state_vector, "_STORED_ELEMENTS", 0)
+    monkeypatch.setattr(chunks, "_FEWEST_CHUNKS", 1)
 
 
 @pytest.mark.parametrize("starved", [False, True])
@@ -150,6 +161,40 @@ def test_every_plan(monkeypatch, phrase, case, starved):
     if starved:
         starve_memory(monkeypatch)
     assert phrase in assert_case(case, rows=3).explain()
+
+
+@pytest.mark.parametrize("starved", [False, True])
+@pytest.mark.parametrize(
+    ("phrase", "noise"),
+    [("state vectors", None), ("shared by all rows", None), ("Pauli expectations", cirq.phase_damp(0.01))],
+)
+def test_repeating_layers_run_as_a_loop(monkeypatch, phrase, noise, starved):
+    force_plan(monkeypatch, phrase)
+    if starved:
+        starve_memory(monkeypatch)
+    monkeypatch.setattr(repeats, "_FEWEST_SPARED", 4)
+    counts = []
+    monkeypatch.setattr(
+        contraction, "loop", lambda body, count, start: counts.append(count) or chunks.loop(body, count, start)
+    )
+    assert_case(layered_case(6, depth=9, noise=noise), rows=2)
+    assert max(counts) > 1
+
+
+@pytest.mark.parametrize("encoding", ["rx", "ry"])
+def test_gathers_and_lanes(monkeypatch, encoding):
+    force_plan(monkeypatch, "shared by all rows")
+    layer, x = (
+        tfqnn.layers.QENN("strongly_entangling", 3, encoding=encoding),
+        np.random.default_rng(0).normal(size=(250, 8)),
+    )
+    upstream = np.zeros((250, 8))
+    upstream[[0, 100, 249]] = 1
+    layer.build(x.shape)
+    found = value_and_gradients(layer, x, upstream)
+    expected = value_and_gradients(tfqnn.reconfigure(layer, engine="qsim"), x[[0, 100, 249]], np.ones((3, 8)))
+    for ours, theirs in zip([found[0][[0, 100, 249]], found[1][[0, 100, 249]], found[2]], expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
 def test_parameter_shift_in_several_calls(monkeypatch):
@@ -191,7 +236,9 @@ def test_float64_is_computed_in_float64(engine):
 def test_amplitude_encoding_has_exact_slopes_at_zeros(options):
     qubits = cirq.LineQubit.range(3)
     w = sympy.symbols("w:3")
-    ansatz = cirq.Circuit([cirq.rx(s)(q) for s, q in zip(w, qubits, strict=True)], cirq.H(qubits[1]), cirq.CNOT(*qubits[:2]))
+    ansatz = cirq.Circuit(
+        [cirq.rx(s)(q) for s, q in zip(w, qubits, strict=True)], cirq.H(qubits[1]), cirq.CNOT(*qubits[:2])
+    )
     observables = random_observables(np.random.default_rng(1), qubits)
 
     def reference(x, kernel):

@@ -45,7 +45,9 @@ def train(model, x, epochs=4, **compile_options):
 @every_layer
 def test_fit_takes_the_same_steps_on_every_engine(make, shape):
     model, x = sandwich(make(seed=0), shape), data(shape)
-    copies = [tfqnn.reconfigure(model, engine=engine) for engine in ["state_vector", "pauli", "qsim", *["tfq"] * HAS_TFQ]]
+    copies = [
+        tfqnn.reconfigure(model, engine=engine) for engine in ["state_vector", "pauli", "qsim", *["tfq"] * HAS_TFQ]
+    ]
     before = model.get_weights()
     losses = train(model, x)
     assert losses[-1] < losses[0]
@@ -173,7 +175,11 @@ def test_second_derivatives():
 def test_weights_follow_their_order():
     a, b, c = sympy.symbols("w10 w2 first")
     circuit = cirq.Circuit(cirq.ry(X + c)(QUBIT), cirq.ry(a + 2 * b)(QUBIT))
-    for order, angle in ((None, 0.1 + 2 * 0.2 + 0.4), (["w2", a, c], 2 * 0.1 + 0.2 + 0.4), ([a, c, b], 0.1 + 0.2 + 0.8)):
+    for order, angle in (
+        (None, 0.1 + 2 * 0.2 + 0.4),
+        (["w2", a, c], 2 * 0.1 + 0.2 + 0.4),
+        ([a, c, b], 0.1 + 0.2 + 0.8),
+    ):
         layer = CircuitLayer(circuit, [X], cirq.Z(QUBIT), weight_symbols=order)
         layer.build((None, 1))
         layer.kernel.assign([0.1, 0.2, 0.4])

@@ -36,7 +36,7 @@ def test_melbourne_matches_aer(case):
 
 @pytest.mark.parametrize("layout", [None, (0, 2, 1, 3)])
 def test_a_device_without_its_noise_runs_the_same_circuit(layout):
-    case = random_case(5, gates=["toffoli", "fsim", "crx", "matrix_2", "phasor"], width=4)
+    case = random_case(5, gates=["toffoli", "fsim", "crx", "matrix_2", "matrix_3", "phasor"], width=4)
     assert_matches(case.layer(noise=melbourne(layout).scaled(0)), case.expected, data((2,), 2))
 
 
@@ -185,7 +185,9 @@ def test_a_sampler_gets_batches_and_honours_noise():
     exact = BELL.layer(noise=melbourne(), seed=0)
     exact.build(x.shape)
     layer = tfqnn.reconfigure(exact, engine=sampler, shots=shots)
-    for found, expected in zip(*(value_and_gradients(one, x, np.ones((3, 2)) / 6) for one in (layer, exact)), strict=True):
+    for found, expected in zip(
+        *(value_and_gradients(one, x, np.ones((3, 2)) / 6) for one in (layer, exact)), strict=True
+    ):
         np.testing.assert_allclose(found, expected, atol=4 / np.sqrt(shots))
     assert sampler.batches == 3  # the values, the inputs' shifts, the weights' shifts
 
@@ -237,7 +239,7 @@ def test_an_option_is_honoured_or_refused(options, message):
 
 def test_noise_too_wide_to_be_exact_names_trajectories():
     options = {"ansatz": "sim15", "depth": 3, "noise": cirq.depolarize(0.001)}
-    with pytest.raises(ValueError, match='too large.*engine="qsim" with `trajectories`'):
+    with pytest.raises(ValueError, match=r'too large.*engine="qsim" with `trajectories`'):
         QENN(**options).build((None, 18))
     model = keras.Sequential([keras.Input((18,)), QENN(engine="qsim", trajectories=1, **options)])
     assert np.abs(model(data((18,), 1))).max() <= 1

@@ -57,13 +57,17 @@ x, served = np.load(f"{folder}/x.npy"), tf.saved_model.load(f"{folder}/served")
 parts = [served.serve(rows).numpy() for rows in (x[:0], x[:1], x[1:])]
 assert "tfqnn" not in sys.modules and "cirq" not in sys.modules
 import keras, tfqnn
-print([np.concatenate(parts).tolist(), keras.saving.load_model(f"{folder}/m.keras", safe_mode=True)(x).numpy().tolist()])
+loaded = keras.saving.load_model(f"{folder}/m.keras", safe_mode=True)
+print([np.concatenate(parts).tolist(), loaded(x).numpy().tolist()])
 """
     np.testing.assert_allclose(run_python(script, tmp_path), [model(x)] * 2, atol=1e-6)
 
 
 def test_the_first_format_still_loads():
-    model, stored = keras.saving.load_model(FROZEN.with_suffix(".keras")), json.loads(FROZEN.with_suffix(".json").read_text())
+    model, stored = (
+        keras.saving.load_model(FROZEN.with_suffix(".keras")),
+        json.loads(FROZEN.with_suffix(".json").read_text()),
+    )
     np.testing.assert_allclose(model(np.array(stored["inputs"])), stored["outputs"], atol=1e-5)
 
 

@@ -155,6 +155,10 @@ class Tabulator:
             return [Recipe(before=factors)]
         starts = sorted(with_data)
         return [
-            Recipe(before=factors[:start] if start == starts[0] else (), data=factors[start], after=factors[start + 1 : end])
+            Recipe(
+                before=factors[:start] if start == starts[0] else (),
+                data=factors[start],
+                after=factors[start + 1 : end],
+            )
             for start, end in zip(starts, [*starts[1:], len(factors)], strict=True)
         ]

@@ -77,7 +77,7 @@ def expand(program: Program) -> Polynomial | None:
             paths = np.column_stack([paths, choices.astype(paths.dtype)])
         elif has_branched:
             first, inverse = _distinct(np.column_stack([paths, origins[:, None].view(np.uint8)]))
-            amplitudes = np.bincount(inverse, amplitudes)
+            amplitudes = np.bincount(inverse, amplitudes).astype(float)
             kept = abs(amplitudes) > ZERO
             paths, origins, amplitudes = paths[first[kept]], origins[first[kept]], amplitudes[kept]
         work += paths.size

@@ -38,11 +38,16 @@ class Product:
     def shape(self) -> tuple[int, int]:
         return prod(self.outputs.values()), prod(self.inputs.values())
 
+    @property
+    def has_angles(self) -> bool:
+        return any(isinstance(operation, Rotation) for operation in self.block.operations)
+
 
 @dataclass(frozen=True)
 class Transposition:
     shape: tuple[int, ...]
     permutation: tuple[int, ...]
+    has_angles = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +56,7 @@ class Phase:
 
     rotations: Sequence[Rotation]
     axes: Axes
+    has_angles = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +66,7 @@ class Shuffle:
     gates: Sequence[Gate]
     inputs: Axes
     outputs: Axes
+    has_angles = False
 
     def sources(self) -> np.ndarray:
         """For each element afterwards, where it stood before."""

@@ -123,7 +123,9 @@ def _rows_last(
     return schedule(items, axes, work.kernels, work.rows, rows_last=True)
 
 
-def _best(methods: Sequence[Method], operations: list[Operation], axes: Axes, program: Program, work: Workload) -> Schedule:
+def _best(
+    methods: Sequence[Method], operations: list[Operation], axes: Axes, program: Program, work: Workload
+) -> Schedule:
     """The cheapest method's schedule. A long circuit is judged by its middle, so that planning stays quick."""
     if len(operations) > _LONGEST_SAMPLE and len(methods) > 1:
         sample = operations[(len(operations) - _LONGEST_SAMPLE) // 2 :][:_LONGEST_SAMPLE]
@@ -136,7 +138,9 @@ def _widths(qubits: int) -> tuple[int, ...]:
     return (3, 4, 5)[: max(1, qubits - 2)]
 
 
-def _best_rows_first(operations: list[Operation], qubits: range, axes: Axes, program: Program, work: Workload) -> Schedule:
+def _best_rows_first(
+    operations: list[Operation], qubits: range, axes: Axes, program: Program, work: Workload
+) -> Schedule:
     methods = [partial(_rows_first, width=width) for width in _widths(len(qubits))]
     return _best(methods, operations + _untouched(operations, qubits, axes), axes, program, work)
 

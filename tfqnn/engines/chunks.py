@@ -1,4 +1,4 @@
-"""Bounds memory by working through rows or kernels a chunk at a time."""
+"""Divides rows or kernels: into chunks that bound memory, and into lanes that run side by side."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from tfqnn.engines.tensors import size_of
 CHUNK_ELEMENTS = 2**22
 # Chunking repeats the forward pass, so it is not worth it while everything fits in this.
 UNCHUNKED_ELEMENTS = 2**26
+_FEWEST_CHUNKS = 5
+_LANE_ELEMENTS, _MOST_LANES, _MOST_STEPS_IN_LANES = 2**15, 4, 40
 
 
 def rows_per_chunk(work: Workload, per_row: float, kept_per_row: float) -> int | None:
@@ -26,8 +28,31 @@ def rows_per_chunk(work: Workload, per_row: float, kept_per_row: float) -> int |
     """
     chunk = max(1, int(min(CHUNK_ELEMENTS / per_row, UNCHUNKED_ELEMENTS / kept_per_row)))
     if work.most_rows is None:
-        return None if work.rows <= 2 * chunk else chunk
+        return (
+            None if work.rows <= max(chunk, min(_FEWEST_CHUNKS * chunk, UNCHUNKED_ELEMENTS / kept_per_row)) else chunk
+        )
     return None if work.most_rows * (per_row + kept_per_row) <= UNCHUNKED_ELEMENTS else chunk
+
+
+def lane_count(elements: int, steps: int) -> int:
+    """Into how many lanes to divide the rows.
+
+    On a tensor of middling size, an op spends much of its time waking threads. A few independent lanes, each small
+    enough for one thread and its cache, keep the cores busier. They multiply the graph, so it must be short.
+    """
+    lanes = -(-elements // _LANE_ELEMENTS)
+    return lanes if lanes <= _MOST_LANES and steps <= _MOST_STEPS_IN_LANES else 1
+
+
+def in_lanes(function: Callable[..., tf.Tensor], lanes: int) -> Callable[..., tf.Tensor]:
+    """The function, applied side by side to parts of the last axis of its first argument."""
+
+    def run(cut: tf.Tensor, *whole: tf.Tensor) -> tf.Tensor:
+        total = size_of(cut, -1)
+        parts = tf.split(cut, [(total + lane) // lanes for lane in range(lanes)], -1)
+        return tf.concat([function(part, *whole) for part in parts], -1)
+
+    return run if lanes > 1 else function
 
 
 def _split(tensor: tf.Tensor, axis: int, count: Any, size: Any) -> Callable[[tf.Tensor], tf.Tensor]:

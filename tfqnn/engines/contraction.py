@@ -2,178 +2,191 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
 from math import prod
-from typing import Any, Protocol
+from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-from tfqnn.compiler.blocks import IMAGINARY
-from tfqnn.compiler.layout import Phase, Product, Schedule, Shuffle, Step, Transposition
-from tfqnn.compiler.program import Rotation
-from tfqnn.engines.tensors import multiply, transpose
+from tfqnn.compiler.layout import Schedule
+from tfqnn.compiler.repeats import stretches
+from tfqnn.engines.chunks import loop
+from tfqnn.engines.steps import Action, Operands, action_of
+
+Gradients = list[tf.Tensor | None]
 
 
-class _Kernel(Protocol):
-    """A step, linear in the state. States pass between steps in whatever shape the last one left."""
+@dataclass
+class _Sequence:
+    """Steps, one after another.
 
-    def apply(self, state: tf.Tensor) -> tf.Tensor: ...
+    Attributes:
+        actions: The steps.
+        learns: For each, whether its operands have gradients.
+        undo: The state before a step is recovered from the one after it, rather than stored.
+    """
 
-    def apply_transposed(self, state: tf.Tensor) -> tf.Tensor: ...
+    actions: Sequence[Action]
+    learns: Sequence[bool]
+    undo: bool
 
-    def gradients(self, before: tf.Tensor, upstream: tf.Tensor) -> list[tf.Tensor | None]:
-        """For each operand, given the state before the step and the gradient after it."""
+    def _by_step(self, operands: Operands) -> list[Operands]:
+        supply = iter(operands)
+        return [list(islice(supply, action.operand_count)) for action in self.actions]
 
+    def forward(self, state: tf.Tensor, operands: Operands) -> tuple[tf.Tensor, list[tf.Tensor]]:
+        """The last state, and those to store."""
+        stored = []
+        for action, own in zip(self.actions, self._by_step(operands), strict=True):
+            stored += [] if self.undo else [state]
+            state = action.apply(state, own)
+        return state, stored
 
-class _Multiply:
-    def __init__(self, step: Product, matrix: tf.Tensor, rows_last: bool, batch: int) -> None:
-        self.multiply_adds = batch * step.before * step.after * prod(step.shape)
-        self.is_constant = not any(isinstance(operation, Rotation) for operation in step.block.operations)
-        self.outputs, self.inputs = step.shape
-        self.operand_shape = [-1, *step.shape]
-        count = -1 if step.per_row else matrix.shape[0]
-        self.lead = [] if count == 1 else [count]
-        before, self.after = step.before, step.after
-        if rows_last:
-            self.after = -1
-        elif not step.per_row:
-            before = -1
-        self.sums = self.after != 1 and before != 1
-        self.front = [*self.lead, *([before] if self.sums or self.after == 1 else [])]
-        self.matrix = tf.reshape(matrix, [*self.lead, *[1] * (self.sums and bool(self.lead)), *step.shape])
-
-    def _shaped(self, state: tf.Tensor, middle: int) -> tf.Tensor:
-        return tf.reshape(state, [*self.front, middle, *([] if self.after == 1 else [self.after])])
-
-    def _multiply(self, state: tf.Tensor, transposed: bool) -> tf.Tensor:
-        state = self._shaped(state, self.outputs if transposed else self.inputs)
-        if self.after == 1:
-            return multiply(state, self.matrix, (False, not transposed), self.multiply_adds)
-        return multiply(self.matrix, state, (transposed, False), self.multiply_adds)
-
-    def apply(self, state: tf.Tensor) -> tf.Tensor:
-        return self._multiply(state, False)
-
-    def apply_transposed(self, state: tf.Tensor) -> tf.Tensor:
-        return self._multiply(state, True)
-
-    def gradients(self, before: tf.Tensor, upstream: tf.Tensor) -> list[tf.Tensor | None]:
-        if self.is_constant:
-            return [None]
-        before, upstream = self._shaped(before, self.inputs), self._shaped(upstream, self.outputs)
-        outer = multiply(upstream, before, (self.after == 1, self.after != 1), self.multiply_adds)
-        return [tf.reshape(tf.reduce_sum(outer, -3) if self.sums else outer, self.operand_shape)]
+    def backward(
+        self, state: tf.Tensor, upstream: tf.Tensor, operands: Operands, stored: Sequence[tf.Tensor]
+    ) -> tuple[tf.Tensor, tf.Tensor, Gradients]:
+        """From the last state and its gradient: the first state, its gradient, and the operands' gradients."""
+        found: Gradients = []
+        latest: list[tf.Tensor] = []
+        stored = list(stored)
+        steps = zip(self.actions, self._by_step(operands), self.learns, strict=True)
+        for action, own, learns in reversed(list(steps)):
+            # Left free, the undoing would run ahead of the gradients and hold every state after all.
+            with tf.control_dependencies([upstream, *latest] if self.undo else []):
+                state = action.apply(state, own, transposed=True) if self.undo else stored.pop()
+            gradients = action.gradients(state, upstream, own) if learns else []
+            latest = gradients if len(gradients) == 1 else []  # those of a phase are often not needed at all
+            found[:0] = gradients or [None] * len(own)
+            upstream = action.apply(upstream, own, transposed=True)
+        return state, upstream, found
 
 
-class _Transpose:
-    def __init__(self, step: Transposition, kernels: int, rows_last: bool, batch: int) -> None:
-        self.elements = batch * prod(step.shape)
-        self.shape = [kernels, *step.shape, -1] if rows_last else [-1, *step.shape]
-        self.order = [0, *(1 + axis for axis in step.permutation), *range(len(step.shape) + 1, len(self.shape))]
+@dataclass
+class _Loop:
+    """`count` copies of a sequence as a loop, so that the graph, and the time to trace it, do not grow with depth."""
 
-    def apply(self, state: tf.Tensor) -> tf.Tensor:
-        return transpose(tf.reshape(state, self.shape), self.order, self.elements)
+    body: _Sequence
+    count: int
 
-    def apply_transposed(self, state: tf.Tensor) -> tf.Tensor:
-        inverse = sorted(range(len(self.order)), key=self.order.__getitem__)
-        return transpose(tf.reshape(state, [self.shape[axis] for axis in self.order]), inverse, self.elements)
+    def _columns(self, operands: Operands) -> list[Operands]:
+        width = len(operands) // self.count
+        return [operands[position::width] for position in range(width)]
 
-    def gradients(self, before: tf.Tensor, upstream: tf.Tensor) -> list[tf.Tensor | None]:
-        return []
-
-
-class _Gather:
-    def __init__(self, step: Shuffle, kernels: int) -> None:
-        self.sources = step.sources().astype(np.int32)
-        self.shape = [kernels, len(self.sources), -1]
-
-    def apply(self, state: tf.Tensor) -> tf.Tensor:
-        return tf.gather(tf.reshape(state, self.shape), self.sources, axis=1)
-
-    def apply_transposed(self, state: tf.Tensor) -> tf.Tensor:
-        return tf.gather(tf.reshape(state, self.shape), np.argsort(self.sources).astype(np.int32), axis=1)
-
-    def gradients(self, before: tf.Tensor, upstream: tf.Tensor) -> list[tf.Tensor | None]:
-        return []
-
-
-def phase_shape(step: Phase) -> tuple[int, int]:
-    """The lengths before and after the imaginary axis."""
-    lengths, position = list(step.axes.values()), list(step.axes).index(IMAGINARY)
-    return prod(lengths[:position]), prod(lengths[position + 1 :])
-
-
-class _Turn:
-    """Takes the cosine (groups, 1, before, 1, after * rows) and the sine, negated for the real part (..., 2, ...)."""
-
-    def __init__(self, step: Phase, cosine: tf.Tensor, sine: tf.Tensor, kernels: int) -> None:
-        self.cosine, self.sine = cosine, sine
-        self.shape = [cosine.shape[0], kernels // cosine.shape[0], phase_shape(step)[0], 2, -1]
-
-    def apply(self, state: tf.Tensor) -> tf.Tensor:
-        state = tf.reshape(state, self.shape)
-        return state * self.cosine + tf.gather(state, [1, 0], axis=3) * self.sine
-
-    def apply_transposed(self, state: tf.Tensor) -> tf.Tensor:
-        state = tf.reshape(state, self.shape)
-        return state * self.cosine - tf.gather(state, [1, 0], axis=3) * self.sine
-
-    def gradients(self, before: tf.Tensor, upstream: tf.Tensor) -> list[tf.Tensor | None]:
-        before, upstream = tf.reshape(before, self.shape), tf.reshape(upstream, self.shape)
-        return [
-            tf.reduce_sum(upstream * before, [1, 3], keepdims=True),
-            tf.reduce_sum(upstream * tf.gather(before, [1, 0], axis=3), 1, keepdims=True),
+    def _supplier(self, operands: Operands) -> Any:
+        """Gives one copy's operands. One that all copies share is not stacked."""
+        stacks = [None if _is_shared(column) else tf.stack(column) for column in self._columns(operands)]
+        return lambda index: [
+            one if stack is None else stack[index] for one, stack in zip(operands, stacks, strict=False)
         ]
 
+    def forward(self, state: tf.Tensor, operands: Operands) -> tuple[tf.Tensor, list[tf.Tensor]]:
+        supply = self._supplier(operands)
 
-def _kernel(step: Step, operands: Iterator[tf.Tensor], kernels: int, plan: Schedule) -> _Kernel:
-    rows_last = plan.rows_last
-    if isinstance(step, Product):
-        matrix = next(operands)
-        if rows_last and matrix.shape[0] != kernels:
-            matrix = tf.tile(matrix, [kernels, 1, 1])
-        return _Multiply(step, matrix, rows_last, kernels * plan.rows)
-    if isinstance(step, Transposition):
-        return _Transpose(step, kernels, rows_last, kernels * plan.rows)
-    if isinstance(step, Shuffle):
-        return _Gather(step, kernels)
-    return _Turn(step, next(operands), next(operands), kernels)
+        def advance(index: tf.Tensor, state: tf.Tensor, *arrays: tf.TensorArray) -> list[Any]:
+            after, stored = self.body.forward(state, supply(index))
+            return [_like(after, state), *(a.write(index, _flat(s)) for a, s in zip(arrays, stored, strict=True))]
+
+        arrays = [tf.TensorArray(state.dtype, self.count) for _ in self.body.actions if not self.body.undo]
+        state, *arrays = loop(advance, self.count, [_flat(state), *arrays])
+        return state, arrays
+
+    def backward(
+        self, state: tf.Tensor, upstream: tf.Tensor, operands: Operands, stored: Sequence[tf.TensorArray]
+    ) -> tuple[tf.Tensor, tf.Tensor, Gradients]:
+        supply, columns = self._supplier(operands), self._columns(operands)
+        learns = [
+            flag
+            for action, flag in zip(self.body.actions, self.body.learns, strict=True)
+            for _ in range(action.operand_count)
+        ]
+        learned = [position for position, flag in enumerate(learns) if flag]
+
+        def retreat(number: tf.Tensor, state: tf.Tensor, upstream: tf.Tensor, *totals: Any) -> list[Any]:
+            index = self.count - 1 - number
+            before, gradient, found = self.body.backward(
+                state, upstream, supply(index), [a.read(index) for a in stored]
+            )
+            added = [
+                total + _like(found[p], total) if _is_shared(columns[p]) else total.write(index, found[p])
+                for p, total in zip(learned, totals, strict=True)
+            ]
+            return [_like(before, state), _like(gradient, upstream), *added]
+
+        totals = [
+            tf.zeros_like(operands[p]) if _is_shared(columns[p]) else tf.TensorArray(state.dtype, self.count)
+            for p in learned
+        ]
+        state, upstream, *totals = loop(retreat, self.count, [_flat(state), _flat(upstream), *totals])
+        found: Gradients = [None] * len(operands)
+        for position, total in zip(learned, totals, strict=True):
+            if _is_shared(columns[position]):
+                found[position] = total
+            else:
+                found[position :: len(columns)] = tf.unstack(total.stack(), self.count)
+        return state, upstream, found
 
 
-def contract(
-    plan: Schedule, state: tf.Tensor, operands: Sequence[tf.Tensor], kernels: int, *, undo: bool = False
-) -> tf.Tensor:
+def _is_shared(column: Operands) -> bool:
+    return all(operand is column[0] for operand in column)
+
+
+def _flat(tensor: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(tensor, [-1])
+
+
+def _like(tensor: tf.Tensor, model: tf.Tensor) -> tf.Tensor:
+    return tf.ensure_shape(_flat(tensor) if model.shape.rank == 1 else tensor, model.shape)
+
+
+def _pieces(plan: Schedule, kernels: int, undo: bool) -> list[tuple[_Sequence | _Loop, int]]:
+    """The steps as sequences and loops, each with the number of operands that it takes."""
+    actions = [action_of(step, kernels, plan) for step in plan.steps]
+    learns = [step.has_angles for step in plan.steps]
+    keys = [(type(action), str(vars(action)), flag) for action, flag in zip(actions, learns, strict=True)]
+    pieces: list[tuple[_Sequence | _Loop, int]] = []
+    for start, period, count in stretches(keys):
+        body = _Sequence(actions[start : start + period], learns[start : start + period], undo)
+        pieces.append((_Loop(body, count) if count > 1 else body, count * sum(a.operand_count for a in body.actions)))
+    return pieces
+
+
+def contract(plan: Schedule, state: tf.Tensor, operands: Operands, kernels: int, *, undo: bool = False) -> tf.Tensor:
     """The tensor after the steps, as (kernels * rows, elements) or, with rows last, (kernels, elements, rows).
 
     Args:
         plan: The steps.
         state: The tensor before them.
-        operands: A matrix for each product, and a cosine and a sine for each phase, in the order of the steps.
+        operands: What each step takes, in the order of the steps.
         kernels: How many sets of weights the tensor holds.
         undo: The steps are isometries, and the backward pass recovers each state from the next.
     """
-    elements = prod(plan.axes.values())
+    elements, pieces = prod(plan.axes.values()), _pieces(plan, kernels, undo)
+    distinct = list({id(operand): operand for operand in operands}.values())
+    places = {id(operand): place for place, operand in enumerate(distinct)}
 
     @tf.custom_gradient
-    def run(start: tf.Tensor, *operands: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        supply = iter(operands)
-        steps = [_kernel(step, supply, kernels, plan) for step in plan.steps]
-        states = [start]
-        for step in steps:
-            states[-1:] = [step.apply(states[-1])] if undo else [states[-1], step.apply(states[-1])]
+    def run(start: tf.Tensor, *inputs: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        supply = (inputs[places[id(operand)]] for operand in operands)
+        state, records = start, []
+        for piece, count in pieces:
+            own = list(islice(supply, count))
+            state, stored = piece.forward(state, own)
+            records.append((piece, own, stored))
 
-        def gradient(upstream: tf.Tensor) -> list[tf.Tensor | None]:
-            found: list[tf.Tensor | None] = []
-            before = states[-1]
-            for index, step in reversed(list(enumerate(steps))):
-                # Left free, the undoing would run ahead of the gradients and hold every state after all.
-                with tf.control_dependencies([upstream, *(g for g in found[:2] if g is not None)] if undo else []):
-                    before = step.apply_transposed(before) if undo else states[index]
-                found[:0] = step.gradients(before, upstream)
-                upstream = step.apply_transposed(upstream)
-            return [tf.reshape(upstream, tf.shape(start)), *found]
+        def gradient(upstream: tf.Tensor) -> Gradients:
+            before = state
+            found: Gradients = []
+            for piece, own, stored in reversed(records):
+                before, upstream, gradients = piece.backward(before, upstream, own, stored)
+                found[:0] = gradients
+            terms: list[list[tf.Tensor]] = [[] for _ in inputs]
+            for operand, term in zip(operands, found, strict=True):
+                terms[places[id(operand)]] += [] if term is None else [term]
+            sums = [None if not each else each[0] if len(each) == 1 else tf.add_n(each) for each in terms]
+            return [tf.reshape(upstream, tf.shape(start)), *sums]
 
-        return tf.reshape(states[-1], [kernels, elements, -1] if plan.rows_last else [-1, elements]), gradient
+        return tf.reshape(state, [kernels, elements, -1] if plan.rows_last else [-1, elements]), gradient
 
-    return run(state, *operands)
+    return run(state, *distinct)

@@ -15,7 +15,7 @@ from tfqnn.compiler.pauli_plans import OUTPUT, Encoding, plan_fold, term_positio
 from tfqnn.compiler.paulis import carried_by
 from tfqnn.compiler.program import Program
 from tfqnn.engines.angles import program_angles
-from tfqnn.engines.chunks import UNCHUNKED_ELEMENTS, in_chunks, rows_per_chunk
+from tfqnn.engines.chunks import CHUNK_ELEMENTS, UNCHUNKED_ELEMENTS, in_chunks, rows_per_chunk
 from tfqnn.engines.contraction import contract
 from tfqnn.engines.matrices import BlockMatrices
 from tfqnn.engines.plan import Plan
@@ -57,8 +57,11 @@ def plan_folded(program: Program, work: Workload) -> Plan | None:
     cut = _split_point(lengths, results)
     leading, trailing = prod(lengths[:cut]), prod(lengths[cut:])
     per_row = work.groups * (2 * results * leading + trailing)
-    chunk = rows_per_chunk(work, 2 * per_row, per_row)
-    kernels = max(1, 2 * UNCHUNKED_ELEMENTS // schedule.total)
+    chunk = rows_per_chunk(work, per_row, 2 * per_row)
+    kept = schedule.total + 3 * schedule.largest
+    kernels = work.kernels
+    if kernels * kept > 2 * UNCHUNKED_ELEMENTS:
+        kernels = max(1, min(UNCHUNKED_ELEMENTS // kept, CHUNK_ELEMENTS // (4 * schedule.largest)))
 
     @cache
     def matrices() -> BlockMatrices:
@@ -69,7 +72,8 @@ def plan_folded(program: Program, work: Workload) -> Plan | None:
         start = np.zeros((prod(len(carried[qubit]) for qubit in fold.start_qubits), program.outputs))
         np.add.at(start, term_positions(program, fold.start_qubits), program.combination)
         observables = tf.tile(constant(start.T.reshape(1, -1), shared), [shared.shape[1], 1])
-        return contract(schedule, observables, matrices().finish(matrices().prepare(shared), shared), shared.shape[1])
+        operands = matrices().finish(matrices().prepare(shared), shared)
+        return contract(schedule, observables, operands, shared.shape[1])
 
     def evaluate(data: tf.Tensor, coefficients: tf.Tensor) -> tf.Tensor:
         waves = tf.unstack(tf.stack([tf.ones_like(data), tf.cos(data), tf.sin(data)], 2))
@@ -89,7 +93,7 @@ def plan_folded(program: Program, work: Workload) -> Plan | None:
     time = (
         schedule.cost + 60 * cost.OP + work.rows * (per_row * cost.ELEMENTWISE + coefficients * cost.MULTIPLY_ADD / 2)
     )
-    folding = min(kernels, work.kernels) * (schedule.total + 3 * schedule.largest)
+    folding = kernels * kept
     memory = (folding + 4 * coefficients + 3 * per_row * min(work.rows, chunk or work.rows)) * work.itemsize
     summary = f"observables folded through {program.width} qubits into {leading * trailing:,} coefficients"
     return Plan(run, summary, time, memory)

@@ -119,10 +119,10 @@ class BlockMatrices:
             padded |= dict(zip(self._per_row, tf.unstack(stack), strict=True))
         matrices, indices = [], itertools.count()
         for step, recipes in zip(self._products, self._by_block, strict=True):
-            parts = [padded.get(next(indices)) for _ in recipes]
+            own = [next(indices) for _ in recipes]
             if recipes[0].constant is not None:
                 matrices.append(constant(recipes[0].constant[None], angles))
                 continue
-            matrix = reduce(matmul, parts[::-1])
+            matrix = reduce(matmul, [padded[index] for index in reversed(own)])
             matrices.append(matrix if matrix.shape[1:] == step.shape else matrix[:, : step.shape[0], : step.shape[1]])
         return matrices

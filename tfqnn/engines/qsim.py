@@ -74,7 +74,7 @@ def plan_qsim(program: Program, work: Workload, trajectories: int | None = None)
     def expectations(angles: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         simulator = qsimcirq.QSimSimulator(settings, seed=int(generator.integers(2**31)))
         values = [
-            simulator.simulate_expectation_values(circuit, observables, qubit_order=line)
+            simulator.simulate_expectation_values(circuit, [*observables], qubit_order=line)
             for start in range(0, len(angles), _CIRCUITS_AT_ONCE)
             for circuit in _circuits(program, line, angles[start : start + _CIRCUITS_AT_ONCE].astype(float))
         ]

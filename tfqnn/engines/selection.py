@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 
+import numpy as np
 import tensorflow as tf
 
 from tfqnn.compiler.cost import Workload
@@ -24,6 +25,8 @@ MOST_QUBITS_FROM_EXPECTATIONS = 12
 _UNBEATABLE = 250.0
 _WIDEST_PAULI_TENSOR = 64
 _ASSUMED_MEMORY = 16 * 2**30
+# A plan that needs more than this must be much faster to be chosen.
+_MODEST_MEMORY = 2**30
 
 Planner = Callable[[Program, Workload], Plan]
 
@@ -54,7 +57,7 @@ def with_probabilities(planner: Planner, program: Program, work: Workload) -> Pl
 
 def _fastest(plans: list[Plan]) -> Plan:
     limit = memory_limit()
-    return min(plans, key=lambda plan: (max(plan.memory, limit), plan.cost))
+    return min(plans, key=lambda p: (max(p.memory, limit), p.cost * np.clip(p.memory / _MODEST_MEMORY, 1, 1e6) ** 2))
 
 
 def _pauli_plans(program: Program, work: Workload, wants_density: bool) -> Iterator[Plan | None]:
@@ -81,8 +84,9 @@ def _plan_whole(program: Program, work: Workload, engine: str) -> Plan:
         )
     suits_pauli = widest <= WIDEST_CHANNEL and not program.loads_amplitudes and not program.measured
     if needs_pauli or (engine == "auto" and suits_pauli):
-        # A pure state's density matrix only wins where a state vector is huge and the entanglement is local.
-        wants_density = needs_pauli or program.width > 16
+        # A pure state's density matrix only wins where a state vector is large and the circuit is shallow.
+        entanglers = sum(len(operation.qubits) > 1 for operation in program.operations)
+        wants_density = needs_pauli or (program.width > 12 and entanglers <= 3 * program.width)
         plans += [plan.on_engine("pauli") for plan in _pauli_plans(program, work, wants_density) if plan]
     if not needs_pauli and not any(plan.cost < _UNBEATABLE for plan in plans):
         plans.append(plan_state_vector(program, work).on_engine("state_vector"))

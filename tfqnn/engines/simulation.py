@@ -160,7 +160,7 @@ class Simulation:
         return plan.run(self.circuit_inputs(features), weights, None)
 
     def state_vectors(self, work: Workload, features: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-        """The ideal circuit's complex states (rows, 2**qubits), up to a phase, from weights of shape (weights, 1, rows)."""
+        """The ideal circuit's complex states (rows, 2**qubits), up to a phase. `weights` has a column per row."""
         program = weights_as_features(self.ideal)
         states, memory = plan_states(program, work)
         self._within_memory(Plan(self._zeros, f"{work.rows} state vectors of {program.width} qubits", 0, memory))

@@ -14,17 +14,18 @@ import tensorflow as tf
 from tfqnn.compiler import cost
 from tfqnn.compiler.blocks import AMPLITUDES, IMAGINARY
 from tfqnn.compiler.cost import Workload
-from tfqnn.compiler.layout import Phase, Product, Schedule, ending_in
+from tfqnn.compiler.layout import Phase, Product, Schedule, Shuffle, ending_in
 from tfqnn.compiler.passes import rotate_terms_to_z
 from tfqnn.compiler.paulis import parity_signs
 from tfqnn.compiler.program import Program
 from tfqnn.compiler.state_plans import StatePlan, plan_state
 from tfqnn.engines.angles import program_angles
-from tfqnn.engines.chunks import in_chunks, rows_per_chunk
-from tfqnn.engines.contraction import contract, phase_shape
+from tfqnn.engines.chunks import in_chunks, in_lanes, lane_count, rows_per_chunk
+from tfqnn.engines.contraction import contract
 from tfqnn.engines.matrices import BlockMatrices
 from tfqnn.engines.plan import Plan, out_of_reach
 from tfqnn.engines.readout import by_group, by_kernel, is_diagonal, read_columns, read_states
+from tfqnn.engines.steps import phase_shape
 from tfqnn.engines.tensors import constant, matmul, size_of, take, transpose
 
 # An index into the state must fit in 32 bits.
@@ -61,6 +62,9 @@ def _operands(plan: Schedule, matrices: Iterator[tf.Tensor], program: Program, a
             if key not in phases:
                 phases[key] = _phase_operands(step, program, angles)
             operands += phases[key]
+        elif isinstance(step, Shuffle):
+            sources = step.sources()
+            operands += [tf.constant(order, tf.int32) for order in (sources, np.argsort(sources))]
     return operands
 
 
@@ -132,7 +136,8 @@ def plan_state_vector(program: Program, work: Workload) -> Plan:
     rows = min(work.rows, chunk or work.rows)
     undo = stored * rows > _STORED_ELEMENTS
 
-    evolution = _Evolution(program, plan, work)
+    lanes = lane_count(rows * elements, len(plan.main.steps)) if plan.main.rows_last and not chunk else 1
+    evolution = _Evolution(program, replace(plan, main=replace(plan.main, rows=-(-rows // lanes))), work)
 
     def simulate(data: tf.Tensor, *prepared: tf.Tensor) -> tf.Tensor:
         states = evolution.final_states(data, prepared, undo=undo)
@@ -142,7 +147,9 @@ def plan_state_vector(program: Program, work: Workload) -> Plan:
 
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         data, shared = program_angles(program, features, weights, wrap=True)
-        outputs = in_chunks(simulate, features if program.loads_amplitudes else data, evolution.prepare(shared), chunk)
+        outputs = in_chunks(
+            in_lanes(simulate, lanes), features if program.loads_amplitudes else data, evolution.prepare(shared), chunk
+        )
         return by_group(outputs, weights, program.outputs)
 
     reading = work.rows * elements * cost.ELEMENTWISE * (2 if is_diagonal(program) else 3 * len(program.terms))

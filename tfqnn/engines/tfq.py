@@ -16,6 +16,7 @@ from tfqnn.compiler.program import Gate, Program, Rotation, X
 from tfqnn.engines.external import column_of, on_qsim, pauli_sums
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.tensors import constant, size_of, take
+from tfqnn.noise.decomposition import smaller_operations
 
 # Gates that TensorFlow Quantum takes as they are, if their exponent survives its rounding to six decimals.
 _NATIVE = (cirq.XPowGate, cirq.YPowGate, cirq.ZPowGate, cirq.HPowGate, cirq.CZPowGate, cirq.CXPowGate, cirq.SwapPowGate)
@@ -40,8 +41,7 @@ def _is_native(operation: cirq.Operation) -> bool:
 def _by_matrix(operation: cirq.Operation) -> list[cirq.Operation]:
     if len(operation.qubits) == 2:
         return cirq.two_qubit_matrix_to_cz_operations(*operation.qubits, cirq.unitary(operation), False, atol=1e-10)
-    parts = cirq.decompose_once(operation, None)
-    return parts or list(cirq.quantum_shannon_decomposition(list(operation.qubits), cirq.unitary(operation)))
+    return smaller_operations(operation)
 
 
 class _Translation:

@@ -75,7 +75,8 @@ class QuantumLayer(keras.layers.Layer):
             raise RuntimeError("tfqnn needs Keras's TensorFlow backend. Set KERAS_BACKEND=tensorflow before importing.")
         saved: Built | None = kwargs.pop("_saved", None)
         super().__init__(autocast=False, **kwargs)  # angles need single precision at least
-        self._saved, self._compiled = saved, None
+        self._saved = saved
+        self._compiled: _Compiled | None = None
         self._adopt(Options(engine, noise, shots, trajectories, gradient, mitigation, seed))  # type: ignore[arg-type]
         if kernel_initializer is None:
             kernel_initializer = keras.initializers.RandomUniform(-np.pi, np.pi, seed=self.options.seed)
@@ -186,7 +187,9 @@ class QuantumLayer(keras.layers.Layer):
     def _next_seed(self) -> tf.Tensor:
         # Replicas share the generator's state, and must not share their draws.
         replica = tf.distribute.get_replica_context()
-        return subseed(tf.cast(self.seed_generator.next(), tf.int64), replica.replica_id_in_sync_group if replica else 0)
+        return subseed(
+            tf.cast(self.seed_generator.next(), tf.int64), replica.replica_id_in_sync_group if replica else 0
+        )
 
     @tf.autograph.experimental.do_not_convert
     def _simulate(self, inputs: tf.Tensor) -> tf.Tensor:

@@ -12,9 +12,9 @@ from tfqnn.layers.base import QuantumLayer
 from tfqnn.layers.saving import COPYING
 
 Copied = TypeVar("Copied", bound=keras.layers.Layer)
-# Of the attributes that Keras gives every layer, those that a copy takes over; and those that `compile` makes anew.
+# Of the attributes that Keras gives every layer, those that a copy takes over; and those that it makes anew.
 _CARRIED_OVER = ("built", "_build_shapes_dict", "_input_spec", "_supports_masking", "activity_regularizer", "autocast")
-_COMPILED_STATE = ("optimizer", "history", "_loss_tracker", "_compile_", "_compiled_trainable", "_eval_epoch")
+_MADE_ANEW = ("optimizer", "history", "_loss_tracker", "_compile_", "_compiled_trainable", "_eval_epoch", "_self_")
 
 
 class _Copier:
@@ -33,7 +33,9 @@ class _Copier:
 
     def _copy(self, original: Any) -> Any:
         if isinstance(original, keras.Variable):
-            copy = keras.Variable(original.numpy(), dtype=original.dtype, trainable=original.trainable, name=original.name)
+            copy = keras.Variable(
+                original.numpy(), dtype=original.dtype, trainable=original.trainable, name=original.name
+            )
             copy.regularizer, copy.constraint = original.regularizer, original.constraint
             return copy
         if isinstance(original, keras.layers.Lambda):
@@ -59,12 +61,12 @@ class _Copier:
         return copy
 
     def _copy_attributes(self, original: keras.layers.Layer) -> keras.layers.Layer:
-        """For a layer of layers, whose config would leave out its constructor's arguments unless its author took care."""
-        copy = type(original).__new__(type(original))
+        """For a layer of layers, whose config lacks its constructor's arguments unless its author took care."""
+        copy = original.__new__(type(original))
         base = keras.Model if isinstance(original, keras.Model) else keras.layers.Layer
         base.__init__(copy, name=original.name, dtype=original.dtype_policy, trainable=original.trainable)
         for name, value in vars(original).items():
-            if name in _CARRIED_OVER or (name not in vars(copy) and not name.startswith(_COMPILED_STATE)):
+            if name in _CARRIED_OVER or (name not in vars(copy) and not name.startswith(_MADE_ANEW)):
                 setattr(copy, name, keras.tree.map_structure(self, value))
         return copy
 

@@ -68,7 +68,7 @@ def _steps(op: cirq.Operation, index: Mapping[cirq.Qid, int]) -> Iterator[Step]:
         for step in _two_qubit_steps(cirq.unitary(op).astype(complex).tobytes()):
             yield step._replace(qubits=tuple(qubits[i] for i in step.qubits))
     else:
-        for part in _smaller_operations(op):
+        for part in smaller_operations(op):
             yield from _steps(part, index)
 
 
@@ -85,7 +85,11 @@ def _two_qubit_steps(matrix: bytes) -> tuple[Step, ...]:
     )
 
 
-def _smaller_operations(op: cirq.Operation) -> list[cirq.Operation]:
+def smaller_operations(op: cirq.Operation) -> list[cirq.Operation]:
+    """A unitary on three or more qubits in parts, up to a global phase."""
+    if isinstance(op.gate, cirq.MatrixGate) and len(op.qubits) == 3:
+        # The gate's own decomposition fails unless its qubits are in sorted order.
+        return list(cirq.three_qubit_matrix_to_operations(op.qubits[0], op.qubits[1], op.qubits[2], cirq.unitary(op)))
     parts = cirq.decompose_once(op, default=None)
     # A decomposition that borrows ancillas would need qubits that were not placed.
     if parts is not None and all(set(part.qubits) <= set(op.qubits) for part in parts):

@@ -1,0 +1,1 @@
+"""Times tfqnn against other libraries. See docs/benchmarks.md."""

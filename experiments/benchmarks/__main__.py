@@ -1,0 +1,79 @@
+"""`python -m experiments.benchmarks ratios | features | report`. Run it on an idle machine."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import multiprocessing
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from experiments.benchmarks import ratios
+from experiments.benchmarks.ratios import Row
+
+FOLDER = Path(__file__).parent
+PAGE = FOLDER.parents[1] / "docs" / "benchmarks.md"
+
+
+def _feature_names() -> list[str]:
+    from experiments.benchmarks.features import FEATURES
+
+    return list(FEATURES)
+
+
+def _feature(name: str) -> float:
+    from experiments.benchmarks.features import FEATURES
+
+    return FEATURES[name]()
+
+
+def _features(phrases: Sequence[str]) -> Iterator[Row]:
+    # A process each, so that none inherits another's memory, caches or devices.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        for name in pool.submit(_feature_names).result():
+            if not phrases or any(phrase in name for phrase in phrases):
+                yield {"name": name, "value": round(pool.submit(_feature, name).result(), 3)}
+
+
+def _stored(kind: str) -> list[Row]:
+    path = FOLDER / f"{kind}.jsonl"
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()] if path.exists() else []
+
+
+def _store(kind: str, rows: Iterable[Row]) -> None:
+    """Each row replaces the one that it repeats."""
+    stored = {(row["name"], row.get("library")): row for row in _stored(kind)}
+    for row in rows:
+        print(json.dumps(row), flush=True)
+        stored[row["name"], row.get("library")] = row
+        (FOLDER / f"{kind}.jsonl").write_text("".join(json.dumps(r) + "\n" for r in stored.values()), encoding="utf-8")
+
+
+def _report() -> None:
+    features = [f"| {row['name']} | {ratios.figure(row['value'])} |" for row in _stored("features")]
+    tables = {"ratios": ratios.table(_stored("ratios")), "features": ["| What | ms, or MiB |", "|---|---|", *features]}
+    page = PAGE.read_text(encoding="utf-8")
+    for kind, lines in tables.items():
+        page = re.sub(f"(?s)(?<=<!-- {kind} -->).*(?=<!-- end of {kind} -->)", "\n" + "\n".join(lines) + "\n", page)
+    PAGE.write_text(page, encoding="utf-8")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m experiments.benchmarks", description=__doc__)
+    parser.add_argument("command", choices=["ratios", "features", "report"])
+    parser.add_argument("names", nargs="*", help="the workloads, or phrases in the features' names; by default all")
+    parser.add_argument("--peer-python", default=".venv-peers/bin/python", help="has PennyLane, TensorCircuit and JAX")
+    arguments = parser.parse_args()
+    if arguments.command == "ratios":
+        if unknown := [name for name in arguments.names if name not in ratios.CONTESTS]:
+            parser.error(f"unknown workloads {unknown}: choose from {list(ratios.CONTESTS)}")
+        _store("ratios", ratios.run(arguments.names, str(Path(arguments.peer_python).absolute())))
+    elif arguments.command == "features":
+        _store("features", _features(arguments.names))
+    _report()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,114 @@
+"""A workload's training step on PennyLane and TensorCircuit, which run in an environment of their own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from experiments.benchmarks.timing import Steps
+from experiments.benchmarks.workloads import ERROR_RATE, Workload
+
+
+def _pennylane_circuit(work: Workload) -> Callable[[Any, Any], Any]:
+    import pennylane as qml
+
+    gates = {"rx": qml.RX, "ry": qml.RY, "rz": qml.RZ, "zz": qml.IsingZZ, "crx": qml.CRX, "crz": qml.CRZ}
+
+    def circuit(x: Any, w: Any) -> Any:
+        for name, qubits, angle in work.gates:
+            if angle:
+                gates[name](x[..., angle[1]] if angle[0] == "x" else w[angle[1]], qubits)
+            elif name == "cnot":
+                qml.CNOT(qubits)
+            else:
+                qml.DepolarizingChannel(ERROR_RATE, qubits)
+        return [qml.expval(qml.prod(*map(qml.Z, zs))) for zs in work.observables]
+
+    return circuit
+
+
+def _lightning_node(work: Workload, circuit: Callable[..., Any]) -> Any:
+    import pennylane as qml
+
+    device = qml.device("lightning.qubit", wires=work.qubits, c_dtype=np.complex64)
+    return qml.QNode(circuit, device, diff_method="adjoint", device_vjp=True)
+
+
+def lightning_steps(work: Workload, x: np.ndarray, w: np.ndarray) -> Steps:
+    import pennylane as qml
+
+    node = _lightning_node(work, _pennylane_circuit(work))
+    gradient = qml.grad(lambda v: qml.numpy.mean((qml.numpy.stack(node(x, v)) - 1) ** 2))
+
+    def steps(count: int) -> tuple[Any, Any]:
+        results = [gradient(qml.numpy.array(w, requires_grad=True)) for _ in range(count)]
+        return gradient.forward, results[-1]
+
+    return steps
+
+
+def pennylane_natural_steps(work: Workload, x: np.ndarray, w: np.ndarray) -> Steps:
+    """`QNGOptimizer` on the faster device, with each row's gradient solved against its own block-diagonal metric."""
+    import pennylane as qml
+
+    circuit = _pennylane_circuit(work)
+    node = _lightning_node(work, lambda v, row: circuit(row, v)[0])
+    optimizer, metric = qml.QNGOptimizer(1.0, lam=0.01), qml.metric_tensor(node, approx="block-diag")
+
+    def row_step(row: Any) -> tuple[Any, Any]:
+        start, row = qml.numpy.array(w, requires_grad=True), qml.numpy.array(row, requires_grad=False)
+        moved, loss = optimizer.step_and_cost(
+            lambda v: (node(v, row) - 1) ** 2, start, metric_tensor_fn=lambda v: metric(v, row)
+        )
+        return loss, start - moved
+
+    def steps(count: int) -> tuple[Any, Any]:
+        losses, gradients = zip(*(row_step(row) for _ in range(count) for row in x), strict=True)
+        return np.mean(losses), np.mean(gradients, axis=0)
+
+    return steps
+
+
+def _jax_steps(model: Callable[[Any, Any], Any], x: np.ndarray, w: np.ndarray) -> Steps:
+    import jax
+
+    step = jax.value_and_grad(lambda v, rows: ((model(rows, v) - 1) ** 2).mean())
+
+    @jax.jit
+    def steps(weights: Any, rows: Any, count: Any, learning_rate: Any) -> Any:
+        def update(_: Any, carried: Any) -> Any:
+            loss, gradient = step(carried[0], rows)
+            return carried[0] - learning_rate * gradient, loss, gradient
+
+        return jax.lax.fori_loop(0, count, update, (weights, 0.0, weights))[1:]
+
+    return lambda count: steps(w, x, count, 0.0)
+
+
+def pennylane_jax_steps(work: Workload, x: np.ndarray, w: np.ndarray) -> Steps:
+    import jax.numpy as jnp
+    import pennylane as qml
+
+    device = qml.device("default.mixed", wires=work.qubits) if work.is_noisy else qml.device("default.qubit")
+    node = qml.QNode(_pennylane_circuit(work), device, interface="jax")
+    return _jax_steps(lambda rows, v: jnp.stack(node(rows, v)), x, w)
+
+
+def tensorcircuit_steps(work: Workload, x: np.ndarray, w: np.ndarray, **readout: Any) -> Steps:
+    import jax
+    import tensorcircuit as tc
+
+    tc.set_backend("jax")
+
+    def model(row: Any, v: Any) -> Any:
+        circuit = (tc.DMCircuit if work.is_noisy else tc.Circuit)(work.qubits)
+        for name, qubits, angle in work.gates:
+            options = {"theta": (row if angle[0] == "x" else v)[angle[1]]} if angle else {}
+            if name == "depolarize":
+                name, options = "depolarizing", dict.fromkeys(("px", "py", "pz"), ERROR_RATE / 3)
+            getattr(circuit, "rzz" if name == "zz" else name)(*qubits, **options)
+        return jax.numpy.stack([circuit.expectation_ps(z=list(zs), **readout).real for zs in work.observables])
+
+    return _jax_steps(jax.vmap(model, (0, None)), x, w)

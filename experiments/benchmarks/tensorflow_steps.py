@@ -1,0 +1,101 @@
+"""A workload's training step on tfqnn and on TensorFlow Quantum."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import cirq
+import numpy as np
+import sympy
+import tensorflow as tf
+
+import tfqnn
+from experiments.benchmarks.timing import Steps
+from experiments.benchmarks.workloads import ERROR_RATE, Workload
+
+# TensorFlow Quantum has no exact gradient under noise, so it gets this many trajectories and parameter shift.
+TRAJECTORIES = 10
+
+_GATES: dict[str, Callable[[Any], cirq.Gate]] = {
+    "rx": cirq.rx,
+    "ry": cirq.ry,
+    "rz": cirq.rz,
+    "zz": lambda angle: cirq.ZZPowGate(exponent=angle / np.pi, global_shift=-0.5),
+    "crx": lambda angle: cirq.rx(angle).controlled(),
+    "crz": lambda angle: cirq.rz(angle).controlled(),
+    "cnot": lambda _: cirq.CNOT,
+    "depolarize": lambda _: cirq.depolarize(ERROR_RATE),
+}
+
+
+def to_cirq(work: Workload) -> tuple[cirq.Circuit, list[Any], list[Any], list[cirq.PauliString]]:
+    """The circuit, its feature symbols, its weight symbols, and the observables."""
+    line = cirq.LineQubit.range(work.qubits)
+    symbols = {"x": list(sympy.symbols(f"x:{work.qubits}")), "w": list(sympy.symbols(f"w:{work.weights}"))}
+    circuit = cirq.Circuit(
+        _GATES[name](angle and symbols[angle[0]][angle[1]]).on(*(line[qubit] for qubit in qubits))
+        for name, qubits, angle in work.gates
+    )
+    observables: list[cirq.PauliString] = [cirq.PauliString(cirq.Z(line[q]) for q in zs) for zs in work.observables]
+    return circuit, symbols["x"], symbols["w"], observables
+
+
+def layer_steps(model: Callable[[tf.Tensor], tf.Tensor], x: np.ndarray, weights: Any, *, xla: bool = False) -> Steps:
+    @tf.function(jit_compile=xla)
+    def steps(rows: tf.Tensor, count: tf.Tensor, learning_rate: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        loss, gradient = 0.0, tf.zeros(weights.shape)
+        for _ in tf.range(count):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean((model(rows) - 1) ** 2)
+            gradient = tf.reshape(tape.gradient(loss, weights), weights.shape)
+            weights.assign_sub(learning_rate * gradient)  # so that no compiler can lift the work out of the loop
+        return loss, gradient
+
+    rows = tf.constant(x)
+    return lambda count: steps(rows, tf.constant(count), tf.constant(0.0))
+
+
+def tfqnn_steps(work: Workload, x: np.ndarray, w: np.ndarray, *, xla: bool = False, **options: Any) -> Steps:
+    circuit, features, weights, observables = to_cirq(work)
+    layer: tfqnn.layers.QuantumLayer
+    if work.images:
+        layer = tfqnn.layers.QFEConv2D(
+            work.filters,
+            round(work.qubits**0.5),
+            encoding=work.gates[0].name,
+            ansatz=to_cirq(replace(work, gates=work.gates[work.qubits :]))[0],
+            weight_symbols=weights,
+            observable=observables[0],
+            use_bias=False,
+        )
+        x = np.random.default_rng(0).uniform(0, np.pi, work.images).astype("float32")
+    else:
+        layer = tfqnn.layers.CircuitLayer(circuit, features, observables, weight_symbols=weights, **options)
+    layer.build(x.shape)
+    layer.kernel.assign(np.broadcast_to(w, layer.kernel.shape))
+    return layer_steps(layer, x, layer.kernel, xla=xla)
+
+
+def tfqnn_natural_steps(work: Workload, x: np.ndarray, w: np.ndarray) -> Steps:
+    return tfqnn_steps(work, x, w, gradient=tfqnn.NaturalGradient())
+
+
+def tfq_steps(work: Workload, x: np.ndarray, w: np.ndarray) -> Steps:
+    import tensorflow_quantum as tfq
+
+    circuit, features, weight_symbols, observables = to_cirq(work)
+    if work.is_noisy:
+        op = tfq.differentiators.ParameterShift().generate_differentiable_op(sampled_op=tfq.noise.expectation)
+    else:
+        op = tfq.differentiators.Adjoint().generate_differentiable_op(analytic_op=tfq.get_expectation_op())
+    repetitions = [tf.fill([len(x), len(observables)], TRAJECTORIES)] * work.is_noisy
+    programs = tf.tile(tfq.convert_to_tensor([circuit]), [len(x)])
+    sums = tf.tile(tfq.convert_to_tensor([observables]), [len(x), 1])
+    names, weights = tf.constant([str(symbol) for symbol in (*features, *weight_symbols)]), tf.Variable(w)
+
+    def model(rows: tf.Tensor) -> tf.Tensor:
+        return op(programs, names, tf.concat([rows, tf.tile(weights[None], [len(x), 1])], 1), sums, *repetitions)
+
+    return layer_steps(model, x, weights)
