@@ -34,7 +34,7 @@ def everything():
             random_case(0, gates=["fsim", "matrix_2", "ccrz"], width=3, noisy=True).layer(mitigation="zne"),
             QENN(input_scaling=True, qubits=cirq.GridQubit.rect(1, 2), noise=_AfterEntanglers()),
             PQC(noise=cirq.ConstantQubitNoiseModel(cirq.amplitude_damp(0.02), prepend=True)),
-            QENN("sim9", depth=1, gradient=tfqnn.NaturalGradient("full", 0.1), kernel_regularizer="l2"),
+            QENN("sim10", depth=1, gradient=tfqnn.NaturalGradient("full", 0.1), kernel_regularizer="l2"),
         ]
     )
 
@@ -64,11 +64,27 @@ print([np.concatenate(parts).tolist(), loaded(x).numpy().tolist()])
 
 
 def test_the_first_format_still_loads():
-    model, stored = (
-        keras.saving.load_model(FROZEN.with_suffix(".keras")),
-        json.loads(FROZEN.with_suffix(".json").read_text()),
-    )
-    np.testing.assert_allclose(model(np.array(stored["inputs"])), stored["outputs"], atol=1e-5)
+    model = keras.saving.load_model(FROZEN.with_suffix(".keras"))
+    for layer, (inputs, outputs) in zip(model.layers, json.loads(FROZEN.with_suffix(".json").read_text()), strict=True):
+        np.testing.assert_allclose(layer(np.array(inputs)), outputs, atol=1e-5)
+        assert np.ptp(outputs, axis=0).max() > 1e-2
+
+
+def test_an_edited_config_is_honoured():
+    layer, x = PQC(noise=melbourne(), seed=0), data((2,))
+    layer.build(x.shape)
+    for edit in ({"noise": None}, {"noise": None, "depth": 2}):
+        np.testing.assert_array_equal(PQC.from_config(layer.get_config() | edit)(x), PQC(seed=0, **edit)(x))
+
+
+@pytest.mark.parametrize("placement", [[], [[0, 1, 1], [1, 2, 1]], [[0, 1, 1], [1, 2, 99]], [[0, 1]], None])
+def test_a_damaged_placement_is_refused(placement):
+    layer = PQC(noise=melbourne())
+    layer.build((None, 2))
+    config = layer.get_config()
+    config["built"]["realization"]["placement"] = placement
+    with pytest.raises(ValueError, match="damaged"):
+        PQC.from_config(config).build((None, 2))
 
 
 @every_layer

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import argparse
 import json
-import multiprocessing
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from experiments.benchmarks import ratios
@@ -17,24 +15,10 @@ FOLDER = Path(__file__).parent
 PAGE = FOLDER.parents[1] / "docs" / "benchmarks.md"
 
 
-def _feature_names() -> list[str]:
-    from experiments.benchmarks.features import FEATURES
-
-    return list(FEATURES)
-
-
-def _feature(name: str) -> float:
-    from experiments.benchmarks.features import FEATURES
-
-    return FEATURES[name]()
-
-
 def _features(phrases: Sequence[str]) -> Iterator[Row]:
-    # A process each, so that none inherits another's memory, caches or devices.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        for name in pool.submit(_feature_names).result():
-            if not phrases or any(phrase in name for phrase in phrases):
-                yield {"name": name, "value": round(pool.submit(_feature, name).result(), 3)}
+    for name in ratios.ask("features"):
+        if not phrases or any(phrase in name for phrase in phrases):
+            yield {"name": name, "value": round(ratios.ask("features", name), 3)}
 
 
 def _stored(kind: str) -> list[Row]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import resource
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -13,6 +15,7 @@ import keras
 import keras_tuner
 import numpy as np
 import sklearn.model_selection
+import tensorflow as tf
 
 import tfqnn
 from experiments.benchmarks.tensorflow_steps import layer_steps
@@ -62,8 +65,6 @@ def _cross_validation() -> float:
 
 
 def _two_devices() -> float:
-    import tensorflow as tf
-
     cpu = tf.config.list_physical_devices("CPU")[0]
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
     with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
@@ -139,3 +140,6 @@ FEATURES: dict[str, Callable[[], float]] = {
         for depth in (5, 50)
     },
 }
+
+if __name__ == "__main__":
+    print(json.dumps(FEATURES[sys.argv[1]]() if sys.argv[1:] else list(FEATURES)))

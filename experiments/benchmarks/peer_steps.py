@@ -50,12 +50,14 @@ def lightning_steps(work: Workload, x: np.ndarray, w: np.ndarray) -> Steps:
 
 
 def pennylane_natural_steps(work: Workload, x: np.ndarray, w: np.ndarray) -> Steps:
-    """`QNGOptimizer` on the faster device, with each row's gradient solved against its own block-diagonal metric."""
+    """`QNGOptimizer` on Lightning, with each row's gradient solved against its own block-diagonal metric."""
     import pennylane as qml
 
     circuit = _pennylane_circuit(work)
     node = _lightning_node(work, lambda v, row: circuit(row, v)[0])
-    optimizer, metric = qml.QNGOptimizer(1.0, lam=0.01), qml.metric_tensor(node, approx="block-diag")
+    optimizer = qml.QNGOptimizer(1.0, lam=0.01)
+    # The adjoint method refuses the probabilities that the metric reads.
+    metric = qml.metric_tensor(qml.QNode(node.func, node.device, diff_method="parameter-shift"), approx="block-diag")
 
     def row_step(row: Any) -> tuple[Any, Any]:
         start, row = qml.numpy.array(w, requires_grad=True), qml.numpy.array(row, requires_grad=False)

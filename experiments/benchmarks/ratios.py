@@ -43,13 +43,19 @@ CONTESTS = {
 }
 
 
-def _measure(library: str, workload: str, peer_python: str) -> Row:
-    python = peer_python if LIBRARIES[library][0] == "peer_steps" else sys.executable
-    command = [python, "-m", "experiments.benchmarks.timing", library, workload]
+def ask(module: str, *arguments: str, python: str = sys.executable) -> Any:
+    """What a module prints last. A process each, so that none inherits another's memory, caches or devices."""
+    command = [python, "-m", f"experiments.benchmarks.{module}", *arguments]
     result = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2], check=False)
     if result.returncode:
-        raise RuntimeError(f"{library} failed on {workload}:\n{result.stderr[-2000:]}")
+        raise RuntimeError(f"Timing {arguments} failed:\n{result.stderr[-2000:]}")
     return json.loads(result.stdout.splitlines()[-1])
+
+
+def _measure(library: str, workload: str, peer_python: str) -> Row:
+    return ask(
+        "timing", library, workload, python=peer_python if LIBRARIES[library][0] == "peer_steps" else sys.executable
+    )
 
 
 def run(names: Sequence[str], peer_python: str) -> Iterator[Row]:

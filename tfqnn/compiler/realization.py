@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import cirq
 import numpy as np
 
+from tfqnn.circuits.symbols import symbol_names
 from tfqnn.compiler.lowering import WIDEST_CHANNEL, Lowered, to_cirq
 from tfqnn.compiler.passes import light_cone
 from tfqnn.compiler.paulis import pauli_basis, transfer
@@ -73,6 +74,21 @@ def realize(source: Source, noise: Noise) -> Realization:
         placed = sorted(touched.union(np.flatnonzero(terms.any(axis=0)).tolist())) or [0]
     routed = noise.transpile(to_cirq(operations, source.qubits), [source.qubits[qubit] for qubit in placed])
     return Realization(routed.circuit, tuple(zip(placed, routed.initial, routed.final, strict=True)))
+
+
+def check_realization(realization: Realization, source: Source, noise: Noise) -> None:
+    """A saved realization comes from a file, and may not fit the circuit beside it."""
+    known = {*source.template.input_symbols, *source.template.weight_symbols}
+    placed = [position for position, _, _ in realization.placement]
+    read = np.flatnonzero(source.readout[0].any(axis=0)).tolist()
+    is_placed = not isinstance(noise, DeviceNoise) or (
+        set(read) <= set(placed) <= set(range(len(source.qubits)))
+        and len({last for _, _, last in realization.placement if last < noise.n_qubits})
+        == len(set(placed))
+        == len(placed)
+    )
+    if not is_placed or not known.issuperset(symbol_names(realization.circuit)):
+        raise ValueError("The saved noisy circuit is damaged: its qubits or symbols are not those of the layer.")
 
 
 def noisy_circuit(source: Source, noise: Noise | None, realization: Realization | None) -> cirq.Circuit:

@@ -13,7 +13,7 @@ from tfqnn.circuits.expressions import symbols_of
 from tfqnn.compiler.cost import Workload
 from tfqnn.compiler.measurement import Measurement, Part, evolution, measure
 from tfqnn.compiler.program import Gate, Program, Rotation
-from tfqnn.compiler.realization import Realization, realize
+from tfqnn.compiler.realization import Realization, check_realization, realize
 from tfqnn.compiler.source import Source
 from tfqnn.engines import amplitudes
 from tfqnn.engines.angles import program_angles
@@ -48,6 +48,8 @@ class Simulation:
     def __init__(self, source: Source, options: Options, realization: Realization | None = None) -> None:
         if options.noise is not None and realization is None:
             realization = realize(source, options.noise)
+        elif options.noise is not None and realization is not None:
+            check_realization(realization, source, options.noise)
         self.source, self.options, self.realization = source, options, realization
         program, survival = evolution(source, options.noise, realization)
         self.is_noisy = program.is_noisy or isinstance(options.noise, DeviceNoise)

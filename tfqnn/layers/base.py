@@ -11,7 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfqnn.circuits import FORMAT_VERSION, Template, substitute, template_from_config, template_to_config
+from tfqnn.circuits import FORMAT_VERSION, Template, substitute
 from tfqnn.compiler.cost import Workload
 from tfqnn.compiler.realization import Realization, noisy_circuit
 from tfqnn.compiler.source import Source
@@ -223,25 +223,24 @@ class QuantumLayer(keras.layers.Layer):
     def _saved_template(self) -> Template | None:
         return self.simulation.source.template
 
+    def _save_arguments(self) -> Config:
+        """The layer's own arguments, as plain data."""
+        raise NotImplementedError
+
     def get_config(self) -> Config:
         built = self._saved
         if self._compiled is not None:
             built = Built(self._compiled.features, self._saved_template(), self.simulation.realization)
-        realization = None if built is None or saving.COPYING.get() else built.realization
-        return {
+        config = {
             **super().get_config(),
-            **saving.save_options(self.options, is_built=realization is not None),
+            **self._save_arguments(),
+            **saving.save_options(self.options, is_built=built is not None and built.realization is not None),
             "kernel_initializer": keras.initializers.serialize(self.kernel_initializer),
             "kernel_regularizer": keras.regularizers.serialize(self.kernel_regularizer),
             "kernel_constraint": keras.constraints.serialize(self.kernel_constraint),
             "format_version": FORMAT_VERSION,
-            "built": built
-            and {
-                "features": built.features,
-                "template": built.template and template_to_config(built.template),
-                "realization": realization and saving.save_realization(realization),
-            },
         }
+        return config | {"built": built and saving.save_built(built, config)}
 
     @classmethod
     def _load_arguments(cls, config: Config) -> Config:
@@ -253,10 +252,8 @@ class QuantumLayer(keras.layers.Layer):
         arguments = dict(config)
         saving.check_version(arguments.pop("format_version", None))
         with saving.reading(cls.__name__):
-            if built := arguments.pop("built"):
-                template = built["template"] and template_from_config(built["template"])
-                realization = built["realization"] and saving.load_realization(built["realization"])
-                arguments["_saved"] = Built(built["features"], template, realization)
+            del arguments["built"]
+            arguments["_saved"] = saving.load_built(config)
             arguments |= saving.load_options(config) | cls._load_arguments(config)
         # Not through Keras's own method, whose errors would print the whole circuit.
         return cls(**arguments)

@@ -225,12 +225,11 @@ class QFEConv2D(QuantumLayer):
         """The circuit for one patch of one channel, with one filter's weights: routed and noisy, if the layer is."""
         return self._bound_circuit(x, self.kernel.numpy()[channel, filter])
 
-    def get_config(self) -> Config:
+    def _save_arguments(self) -> Config:
         own = self.recipe.to_config("reupload", "weight_symbols", "observables")
         own["observable"] = own.pop("observables")
         plain = ("filters", "kernel_size", "strides", "padding", "dilation_rate", "data_format", "use_bias")
         return {
-            **super().get_config(),
             **own,
             **{name: getattr(self, name) for name in plain},
             **{name: module.serialize(getattr(self, name)) for name, module in _BIAS_OPTIONS.items()},

@@ -103,10 +103,9 @@ class CircuitLayer(DenseLike):
     def _saved_template(self) -> None:
         return None
 
-    def get_config(self) -> Config:
+    def _save_arguments(self) -> Config:
         template = self._given.template
         return {
-            **super().get_config(),
             "circuit": circuits.circuit_to_config(template.circuit),
             "input_symbols": list(template.input_symbols),
             "weight_symbols": list(template.weight_symbols),
@@ -132,8 +131,8 @@ class _Assembled(DenseLike):
         template = template or self.recipe.assemble(features)
         return self.recipe.source(template, [cirq.Z(qubit) for qubit in template.qubits], "observables")
 
-    def get_config(self) -> Config:
-        return super().get_config() | self.recipe.to_config("qubits", "observables")
+    def _save_arguments(self) -> Config:
+        return self.recipe.to_config("qubits", "observables")
 
     @classmethod
     def _load_arguments(cls, config: Config) -> Config:
@@ -203,5 +202,5 @@ class QENN(_Assembled):
         recipe = Recipe(ansatz, depth, encoding, qubits, observables, reupload=True, input_scaling=bool(input_scaling))
         super().__init__(recipe, **kwargs)
 
-    def get_config(self) -> Config:
-        return super().get_config() | self.recipe.to_config("input_scaling")
+    def _save_arguments(self) -> Config:
+        return super()._save_arguments() | self.recipe.to_config("input_scaling")

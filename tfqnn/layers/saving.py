@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,7 +12,14 @@ from typing import Any
 
 import cirq
 
-from tfqnn.circuits import FORMAT_VERSION, Template, circuit_from_config, circuit_to_config
+from tfqnn.circuits import (
+    FORMAT_VERSION,
+    Template,
+    circuit_from_config,
+    circuit_to_config,
+    template_from_config,
+    template_to_config,
+)
 from tfqnn.compiler.realization import Noise, Realization
 from tfqnn.engines.options import NaturalGradient, Options
 from tfqnn.noise import DeviceNoise, GlobalDepolarizing, global_depolarizing
@@ -18,6 +27,10 @@ from tfqnn.noise import DeviceNoise, GlobalDepolarizing, global_depolarizing
 Config = dict[str, Any]
 # While `reconfigure` copies a model, the options travel apart from the configs, as some cannot be saved.
 COPYING: ContextVar[bool] = ContextVar("copying", default=False)
+_CIRCUIT_ARGUMENTS = (
+    *("circuit", "input_symbols", "weight_symbols", "observables", "observable"),
+    *("ansatz", "depth", "encoding", "qubits", "reupload", "input_scaling"),
+)
 
 
 @dataclass(frozen=True)
@@ -83,15 +96,41 @@ def load_choice(saved: Any) -> str | cirq.AbstractCircuit:
     return circuit_from_config(saved) if isinstance(saved, dict) else saved
 
 
-def save_realization(realization: Realization) -> Config:
-    return {"circuit": circuit_to_config(realization.circuit), "placement": list(map(list, realization.placement))}
+def _fingerprints(config: Config) -> list[str]:
+    """Of the arguments that decide the circuit, and of those that decide the noisy circuit."""
+    groups = (_CIRCUIT_ARGUMENTS, (*_CIRCUIT_ARGUMENTS, "noise"))
+    texts = (json.dumps([config.get(name) for name in names], sort_keys=True) for names in groups)
+    return [hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts]
 
 
-def load_realization(saved: Config) -> Realization:
+def save_built(built: Built, config: Config) -> Config:
+    noisy = None if COPYING.get() else built.realization
+    return {
+        "features": built.features,
+        "fingerprints": _fingerprints(config),
+        "template": built.template and template_to_config(built.template),
+        "realization": noisy
+        and {"circuit": circuit_to_config(noisy.circuit), "placement": list(map(list, noisy.placement))},
+    }
+
+
+def _load_realization(saved: Config) -> Realization:
     placement = saved["placement"]
     if not all(len(row) == 3 and all(type(index) is int and index >= 0 for index in row) for row in placement):
         raise ValueError("The saved placement is damaged: each entry must be three qubit numbers.")
     return Realization(circuit_from_config(saved["circuit"]), tuple(map(tuple, placement)))
+
+
+def load_built(config: Config) -> Built | None:
+    """Leaves out what an edit of the config has outdated, so that the edit is honoured."""
+    if (saved := config["built"]) is None:
+        return None
+    same_circuit, same_noise = (a == b for a, b in zip(saved["fingerprints"], _fingerprints(config), strict=True))
+    if not same_circuit:
+        return None
+    template = saved["template"] and template_from_config(saved["template"])
+    realization = _load_realization(saved["realization"]) if saved["realization"] and same_noise else None
+    return Built(saved["features"], template, realization)
 
 
 def _save_noise(noise: Noise, is_built: bool) -> Config:
