@@ -1,0 +1,1 @@
+"""The studies of Qian et al. and Dou et al., and benchmarks. See docs/results.md."""

@@ -1,0 +1,1 @@
+"""Tables and figures, made from the stored rows alone."""
