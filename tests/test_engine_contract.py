@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 import cirq
+import keras
 import numpy as np
 import pytest
 import sympy
+import tensorflow as tf
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -252,3 +254,27 @@ def test_amplitude_encoding_has_exact_slopes_at_zeros(options):
     assert_matches(layer, reference, x)
     np.testing.assert_allclose(layer(0 * x[:1]), layer(np.eye(1, 7)), atol=1e-6)
     np.testing.assert_allclose(layer(1e30 * x), layer(x), atol=1e-5)
+
+
+@pytest.mark.parametrize("starved", [False, True])
+def test_loops_give_the_same_eagerly_under_xla_and_exported(monkeypatch, tmp_path, starved):
+    monkeypatch.setattr(repeats, "_FEWEST_SPARED", 4)
+    if starved:
+        starve_memory(monkeypatch)
+    layer = tfqnn.layers.QENN("sim2", 8, engine="state_vector")
+    model, x = keras.Sequential([keras.Input((4,)), layer]), tf.constant(np.linspace(0, 3, 20, dtype="f").reshape(5, 4))
+
+    def step(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = model(x)
+        return y, *tape.gradient(y, [x, layer.kernel])
+
+    expected = value_and_gradients(tfqnn.reconfigure(layer, engine="qsim"), x, np.ones((5, 4)))
+    compiled = tf.function(step, input_signature=[tf.TensorSpec([None, 4])], jit_compile=True, autograph=False)
+    for found in (step(x), compiled(x)):
+        for ours, theirs in zip(found, expected, strict=True):
+            np.testing.assert_allclose(ours, theirs, atol=1e-4)
+    model.export(tmp_path, verbose=False)
+    served = tf.saved_model.load(tmp_path)
+    np.testing.assert_allclose(served.serve(x), expected[0], atol=1e-5)

@@ -1,6 +1,7 @@
 """The contract that every layer keeps, as `Dense` does."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import cirq
 import keras
@@ -241,3 +242,11 @@ def test_a_missing_tfq_says_how_to_get_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorflow_quantum", None)
     with pytest.raises(ImportError, match=r'pip install "\.\[tfq\]"'):
         PQC(engine="tfq")
+
+
+def test_threads_can_predict_at_once():
+    model, x = sandwich(QENN(), (4,)), data((4,), 40)
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda rows: (model(rows), model.predict(rows, verbose=0)), np.split(x, 8)))
+    for outputs in zip(*found, strict=True):
+        np.testing.assert_allclose(np.concatenate(outputs), model(x), atol=1e-6)

@@ -117,7 +117,7 @@ def test_a_chunked_export_serves_any_batch(tmp_path):
 
 
 def test_an_export_keeps_its_shots(tmp_path):
-    model, x = keras.Sequential([keras.Input((2,)), PQC(shots=100, seed=0)]), data((2,), 50)
+    model, x = keras.Sequential([keras.Input((2,)), PQC(shots=100, gradient="parameter_shift", seed=0)]), data((2,), 50)
     model.export(tmp_path, verbose=False)
     served = tf.saved_model.load(tmp_path)
     first, second = served.serve(x), served.serve(x)

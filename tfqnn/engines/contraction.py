@@ -90,10 +90,10 @@ class _Loop:
 
         arrays = [tf.TensorArray(state.dtype, self.count) for _ in self.body.actions if not self.body.undo]
         state, *arrays = loop(advance, self.count, [_flat(state), *arrays])
-        return state, arrays
+        return state, [array.stack() for array in arrays]  # a SavedModel's gradient cannot capture a TensorArray
 
     def backward(
-        self, state: tf.Tensor, upstream: tf.Tensor, operands: Operands, stored: Sequence[tf.TensorArray]
+        self, state: tf.Tensor, upstream: tf.Tensor, operands: Operands, stored: Sequence[tf.Tensor]
     ) -> tuple[tf.Tensor, tf.Tensor, Gradients]:
         supply, columns = self._supplier(operands), self._columns(operands)
         learns = [
@@ -106,7 +106,7 @@ class _Loop:
         def retreat(number: tf.Tensor, state: tf.Tensor, upstream: tf.Tensor, *totals: Any) -> list[Any]:
             index = self.count - 1 - number
             before, gradient, found = self.body.backward(
-                state, upstream, supply(index), [a.read(index) for a in stored]
+                state, upstream, supply(index), [stack[index] for stack in stored]
             )
             added = [
                 total + _like(found[p], total) if _is_shared(columns[p]) else total.write(index, found[p])
