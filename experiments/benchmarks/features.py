@@ -34,7 +34,7 @@ def _fit_step(make_model: Callable[[], keras.Model], batch: int, steps: int, sca
     model, ends = make_model(), []
     model.compile("adam", "mse")
     x = scale * _uniform(batch * steps, *model.input_shape[1:])
-    callback = keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_: ends.append(time.perf_counter()))
+    callback = keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_, **__: ends.append(time.perf_counter()))
     model.fit(x, np.ones((len(x), *model.output_shape[1:])), batch, verbose=0, callbacks=[callback])
     return 1e3 * float(np.median(np.diff(ends)))
 
