@@ -58,7 +58,7 @@ def test_every_plan_keeps_channels_and_filters_apart(monkeypatch, phrase, starve
     if starved:
         starve_memory(monkeypatch)
     layer = layer_with()
-    assert_matches(layer, patch_by_patch(), images(1, 2, 4, 3))
+    assert_matches(layer, patch_by_patch(), images(1, 2, 4, 3) if starved else images(1, 4, 4, 2))
     assert phrase in layer.explain()
 
 

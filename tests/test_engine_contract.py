@@ -24,7 +24,7 @@ from tests.oracle import (
     value_and_gradients,
 )
 from tfqnn.compiler import repeats, state_plans
-from tfqnn.engines import chunks, contraction, fold, parameter_shift, selection, state_vector
+from tfqnn.engines import chunks, contraction, fold, matrices, parameter_shift, selection, state_vector
 
 seeds = st.integers(0, 2**31)
 
@@ -141,6 +141,7 @@ def starve_memory(monkeypatch):
     monkeypatch.setattr(fold, "UNCHUNKED_ELEMENTS", 8)
     monkeypatch.setattr(state_vector, "_STORED_ELEMENTS", 0)
     monkeypatch.setattr(chunks, "_FEWEST_CHUNKS", 1)
+    monkeypatch.setattr(matrices, "_USES_PER_TABLE", 1)
 
 
 @pytest.mark.parametrize("starved", [False, True])
@@ -148,6 +149,7 @@ def starve_memory(monkeypatch):
     ("phrase", "case"),
     [
         ("state vectors", layered_case(7, seed=1)),
+        ("state vectors", layered_case(4, seed=1)),
         ("shared by all rows", layered_case(6, seed=2)),
         ("shared by all rows", layered_case(6)),
         ("two halves", layered_case(9)),
@@ -162,7 +164,7 @@ def test_every_plan(monkeypatch, phrase, case, starved):
     force_plan(monkeypatch, phrase)
     if starved:
         starve_memory(monkeypatch)
-    assert phrase in assert_case(case, rows=3).explain()
+    assert phrase in assert_case(case, rows=3 if starved or len(case.inputs) > 5 else 14).explain()
 
 
 @pytest.mark.parametrize("starved", [False, True])

@@ -21,6 +21,10 @@ X, W = sympy.symbols("x w")
 BELL = Case(cirq.Circuit(cirq.ry(X)(A), cirq.ry(W)(A), cirq.CNOT(A, B)), [X], [W], [cirq.Z(A), cirq.Z(B)])
 
 
+def name_of(value):
+    return value if isinstance(value, str) else type(value).__name__
+
+
 @pytest.mark.parametrize("case", AER_CASES, ids=lambda case: str(case["layout"]))
 def test_melbourne_matches_aer(case):
     qubits, angles = cirq.LineQubit.range(len(case["layout"])), sympy.symbols(f"a:{len(case['angles'][0])}")
@@ -76,7 +80,7 @@ class _AfterEntanglers(cirq.NoiseModel):
         return [operation, cirq.depolarize(0.05, 2).on(*operation.qubits)] if len(operation.qubits) == 2 else operation
 
 
-@pytest.mark.parametrize("noise", [cirq.depolarize(0.02), cirq.amplitude_damp(0.03), _AfterEntanglers()], ids=str)
+@pytest.mark.parametrize("noise", [cirq.depolarize(0.02), cirq.amplitude_damp(0.03), _AfterEntanglers()], ids=name_of)
 def test_noise_models_apply_to_the_whole_circuit(noise):
     assert_case(random_case(1, gates=["crx", "cnot", "zz"], width=3), noise=noise)
 
@@ -128,7 +132,7 @@ def test_trajectories_train(make, shape):
     assert np.abs(model.layers[1].kernel.numpy() - kernel).max() > 1e-3
 
 
-@pytest.mark.parametrize("engine", ["state_vector", "pauli", TFQ, "qsim", cirq.Simulator(seed=0)], ids=str)
+@pytest.mark.parametrize("engine", ["state_vector", "pauli", TFQ, "qsim", cirq.Simulator(seed=0)], ids=name_of)
 def test_shots_are_binomial_joint_and_independent(engine):
     shots, rows, angle = 10, 400, 1.1
     layer = BELL.layer(shots=shots, engine=engine, seed=0, kernel_initializer="zeros")

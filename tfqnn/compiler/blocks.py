@@ -113,6 +113,7 @@ class Tabulator:
     def __init__(self, program: Program, representation: Representation) -> None:
         self._program, self._representation = program, representation
         self._embedded: dict[Hashable, np.ndarray] = {}
+        self._tables: dict[Hashable, np.ndarray] = {}
 
     def _embed(self, operation: Operation, axes: list[int]) -> np.ndarray:
         positions = [axes.index(axis) for axis in (*self._representation.common_axes, *operation.qubits)]
@@ -128,7 +129,10 @@ class Tabulator:
     def _factor(self, rotations: list[Rotation], table: np.ndarray) -> Factor:
         frequencies, change = _sinusoids(len(self._representation.matrices(rotations[0])), len(rotations))
         positions = tuple(map(self._program.position, rotations))
-        return Factor(positions, self._representation.frequency * frequencies, np.tensordot(change, table, 1))
+        table = np.tensordot(change, table, 1)
+        # Layers repeat, and so do their tables: equal ones are kept once.
+        table = self._tables.setdefault((table.shape, table.tobytes()), table)
+        return Factor(positions, self._representation.frequency * frequencies, table)
 
     def recipes(self, block: Block, inputs: Sequence[int], outputs: Sequence[int]) -> list[Recipe]:
         """The matrices whose product is the block's, for axes that stand in the given orders before and after it."""

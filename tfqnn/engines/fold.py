@@ -65,7 +65,7 @@ def plan_folded(program: Program, work: Workload) -> Plan | None:
 
     @cache
     def matrices() -> BlockMatrices:
-        return BlockMatrices(schedule.products, program, OBSERVABLES)
+        return BlockMatrices(schedule.products, program, OBSERVABLES, work)
 
     def pull_back(shared: tf.Tensor) -> tf.Tensor:
         carried = carried_by(program.terms)

@@ -10,9 +10,13 @@ import numpy as np
 import tensorflow as tf
 
 from tfqnn.compiler.blocks import Factor, Representation, Tabulator
+from tfqnn.compiler.cost import Workload
 from tfqnn.compiler.layout import Product
 from tfqnn.compiler.program import Program
 from tfqnn.engines.tensors import constant, matmul, size_of, take, transpose
+
+# A table that serves this many factors gets a product of its own, rather than a copy for each.
+_USES_PER_TABLE = 12
 
 
 def _padded(arrays: Sequence[np.ndarray], shape: Sequence[int]) -> np.ndarray:
@@ -22,6 +26,12 @@ def _padded(arrays: Sequence[np.ndarray], shape: Sequence[int]) -> np.ndarray:
     return stack
 
 
+def _between(before: tf.Tensor, middle: tf.Tensor, after: tf.Tensor) -> tf.Tensor:
+    """after @ middle @ before, where an empty tensor stands for the identity."""
+    middle = matmul(middle, before) if before.shape[0] else middle
+    return matmul(after, middle) if after.shape[0] else middle
+
+
 class _Factors:
     """Factors padded to one shape and stacked."""
 
@@ -29,11 +39,10 @@ class _Factors:
         rotations, sinusoids = np.max([factor.frequencies.shape for factor in factors], axis=0).tolist()
         self.positions = _padded([np.array(factor.positions) for factor in factors], [rotations])
         self.frequencies = _padded([factor.frequencies.T for factor in factors], [sinusoids, rotations])
-        # Layers repeat, and so do their tables.
-        distinct: dict[tuple[bytes, tuple[int, ...]], tuple[int, np.ndarray]] = {}
-        keys = [(factor.table.tobytes(), factor.table.shape) for factor in factors]
-        self.uses = [distinct.setdefault(k, (len(distinct), f.table))[0] for k, f in zip(keys, factors, strict=True)]
-        self.distinct = _padded([table for _, table in distinct.values()], [sinusoids, dimension, dimension])
+        tables = {id(factor.table): factor.table for factor in factors}
+        numbers = {key: number for number, key in enumerate(tables)}
+        self.uses = [numbers[id(factor.table)] for factor in factors]
+        self.distinct = _padded(list(tables.values()), [sinusoids, dimension, dimension])
 
     def sinusoids(self, angles: tf.Tensor) -> tf.Tensor:
         """(angles, batch) to (factors, sinusoids, batch)."""
@@ -44,6 +53,21 @@ class _Factors:
         """Shape (factors, sinusoids, dimension, dimension)."""
         return tf.gather(constant(self.distinct, like), self.uses)
 
+    def matrices(self, angles: tf.Tensor) -> tf.Tensor:
+        """(angles, batch) to (factors, batch, dimension, dimension)."""
+        values, count = self.sinusoids(angles), len(self.uses)
+        tables = self.distinct.reshape(*self.distinct.shape[:2], -1)
+        if count < _USES_PER_TABLE * len(tables):
+            flat = matmul(values, tf.reshape(self.tables(angles), [count, *tables.shape[1:]]), transpose_a=True)
+        else:
+            order = np.argsort(self.uses, kind="stable")
+            by_table = tf.split(take(values, order), np.bincount(self.uses))
+            parts = [
+                matmul(own, constant(t, angles), transpose_a=True) for own, t in zip(by_table, tables, strict=True)
+            ]
+            flat = take(tf.concat(parts, 0), np.argsort(order))
+        return tf.reshape(flat, [count, size_of(angles, 1), *self.distinct.shape[2:]])
+
 
 class BlockMatrices:
     """The matrices of a list of products.
@@ -51,9 +75,11 @@ class BlockMatrices:
     What all rows share is built once, by `prepare`; `finish` completes it for a chunk of rows.
     """
 
-    def __init__(self, products: Sequence[Product], program: Program, representation: Representation) -> None:
+    def __init__(
+        self, products: Sequence[Product], program: Program, representation: Representation, work: Workload
+    ) -> None:
         tabulator = Tabulator(program, representation)
-        self._products = products
+        self._products, self._kernels = products, work.kernels
         self._by_block = [tabulator.recipes(step.block, list(step.inputs), list(step.outputs)) for step in products]
         self._recipes = [recipe for recipes in self._by_block for recipe in recipes]
         every = [f for recipe in self._recipes for f in (*recipe.before, recipe.data, *recipe.after) if f]
@@ -70,14 +96,13 @@ class BlockMatrices:
         data = {index: recipe.data for index, recipe in enumerate(self._recipes) if recipe.data}
         self._per_row = list(data)
         self._data = _Factors(list(data.values()), self._dimension) if data else None
+        # The chains beside a data factor multiply either its table or each row's matrix, whichever are fewer.
+        self._chains_meet_rows = self._data is not None and 2 * work.rows <= self._data.distinct.shape[1]
         self._whole = [i for i, side in self._chains if side == 0 and i not in data]
 
     def _multiply_chains(self, factors: _Factors, angles: tf.Tensor) -> tf.Tensor:
         """Shape (chains, kernels, dimension, dimension)."""
-        dimension, count = self._dimension, len(factors.uses)
-        tables = tf.reshape(factors.tables(angles), [count, -1, dimension**2])
-        flat = matmul(factors.sinusoids(angles), tables, transpose_a=True)
-        running, *rounds = tf.split(tf.reshape(flat, [count, angles.shape[1], dimension, dimension]), self._counts)
+        running, *rounds = tf.split(factors.matrices(angles), self._counts)
         finished: list[tf.Tensor] = []
         for following in rounds:
             if following.shape[0] < running.shape[0]:
@@ -87,36 +112,48 @@ class BlockMatrices:
         return tf.concat([running, *finished], 0)
 
     def prepare(self, angles: tf.Tensor) -> list[tf.Tensor]:
-        """From the shared angles: the shared blocks' matrices, and the other blocks' tables."""
-        prepared = [angles[:0]] * 2
+        """From the shared angles: the shared blocks' matrices, and three tensors for the others. Any may be empty."""
+        whole = before = after = tables = angles[:0]
         chains = self._multiply_chains(self._shared, angles) if self._shared else None
         where = {key: position for position, key in enumerate(self._chains)}
+
+        def beside_data(side: int) -> tf.Tensor:
+            positions = [where.get((index, side), len(where)) for index in self._per_row]
+            if min(positions) == len(where):
+                return angles[:0]
+            identity = tf.eye(self._dimension, batch_shape=[1, angles.shape[1]], dtype=angles.dtype)
+            return take(tf.concat([chains, identity], 0), positions)[:, :, None]
+
         if self._whole:
-            prepared[0] = take(chains, [where[index, 0] for index in self._whole])
-        if self._data:
-            tables = self._data.tables(angles)[:, None]
-            for side in (0, 1):
-                positions = [where.get((index, side), len(where)) for index in self._per_row]
-                if min(positions) < len(where):
-                    identity = tf.eye(self._dimension, batch_shape=[1, angles.shape[1]], dtype=angles.dtype)
-                    chain = take(tf.concat([chains, identity], 0), positions)[:, :, None]
-                    tables = matmul(chain, tables) if side else matmul(tables, chain)
-            blocks, _, sinusoids = tables.shape[:3]
-            flat = tf.reshape(tables, [blocks, -1, sinusoids, self._dimension**2])
-            prepared[1] = tf.broadcast_to(flat, [blocks, angles.shape[1], *flat.shape[2:]])
-        return prepared
+            whole = take(chains, [where[index, 0] for index in self._whole])
+        if self._data and self._chains_meet_rows:
+            before, after = beside_data(0), beside_data(1)
+        elif self._data:
+            tables = _between(beside_data(0), self._data.tables(angles)[:, None], beside_data(1))
+        return [whole, before, after, tables]
+
+    def _row_matrices(self, data: _Factors, prepared: Sequence[tf.Tensor], angles: tf.Tensor) -> tf.Tensor:
+        """Shape (blocks, kernels * rows, dimension, dimension)."""
+        _, before, after, tables = prepared
+        blocks, groups, rows, square = len(data.uses), angles.shape[1], size_of(angles, 2), [self._dimension] * 2
+        angles = tf.reshape(angles, [angles.shape[0], groups * rows])
+        if self._chains_meet_rows:
+            own = tf.reshape(data.matrices(angles), [blocks, groups, rows, *square])
+            own = own if self._kernels == groups else tf.repeat(own, self._kernels // groups, 1)
+            return tf.reshape(_between(before, own, after), [blocks, self._kernels * rows, *square])
+        sinusoids = tables.shape[2]
+        values = transpose(tf.reshape(data.sinusoids(angles), [blocks, sinusoids, groups, 1, rows]), [0, 2, 3, 4, 1])
+        tables = tf.broadcast_to(tables, [blocks, self._kernels, sinusoids, *square])
+        tables = tf.reshape(tables, [blocks, groups, self._kernels // groups, sinusoids, -1])
+        return tf.reshape(matmul(values, tables), [blocks, self._kernels * rows, *square])
 
     def finish(self, prepared: Sequence[tf.Tensor], angles: tf.Tensor) -> list[tf.Tensor]:
         """From the data angles (angles, groups, rows): each matrix as (1 or kernels or kernels * rows, out, in)."""
         padded = dict(zip(self._whole, tf.unstack(prepared[0]), strict=True)) if self._whole else {}
         if self._data:
-            blocks, kernels, sinusoids, entries = prepared[1].shape
-            groups, rows = angles.shape[1], size_of(angles, 2)
-            values = self._data.sinusoids(tf.reshape(angles, [angles.shape[0], groups * rows]))
-            values = transpose(tf.reshape(values, [blocks, sinusoids, groups, 1, rows]), [0, 2, 3, 4, 1])
-            tables = tf.reshape(prepared[1], [blocks, groups, kernels // groups, sinusoids, entries])
-            stack = tf.reshape(matmul(values, tables), [blocks, kernels * rows, self._dimension, self._dimension])
-            padded |= dict(zip(self._per_row, tf.unstack(stack), strict=True))
+            padded |= dict(
+                zip(self._per_row, tf.unstack(self._row_matrices(self._data, prepared, angles)), strict=True)
+            )
         matrices, indices = [], itertools.count()
         for step, recipes in zip(self._products, self._by_block, strict=True):
             own = [next(indices) for _ in recipes]

@@ -29,7 +29,7 @@ def plan_density(program: Program, work: Workload) -> Plan:
 
     @cache
     def matrices() -> BlockMatrices:
-        return BlockMatrices(schedule.products, program, EXPECTATIONS)
+        return BlockMatrices(schedule.products, program, EXPECTATIONS, work)
 
     def simulate(data: tf.Tensor, *prepared: tf.Tensor) -> tf.Tensor:
         start = tf.ones([work.kernels * size_of(data, 2), 1], data.dtype)

@@ -94,7 +94,10 @@ class _Evolution:
     def _matrices(self) -> list[BlockMatrices]:
         """Apart, as the halves' blocks tend to be smaller and would be padded."""
         in_halves = [step for half in self.plan.halves for step in half.products]
-        return [BlockMatrices(products, self.program, AMPLITUDES) for products in (in_halves, self.plan.main.products)]
+        return [
+            BlockMatrices(products, self.program, AMPLITUDES, self.work)
+            for products in (in_halves, self.plan.main.products)
+        ]
 
     def prepare(self, shared: tf.Tensor) -> list[tf.Tensor]:
         return [tensor for matrices in self._matrices for tensor in matrices.prepare(shared)]
@@ -102,7 +105,9 @@ class _Evolution:
     def final_states(self, data: tf.Tensor, prepared: Sequence[tf.Tensor], *, undo: bool) -> tf.Tensor:
         """From the data angles or the amplitudes, in the shape that `contract` gives."""
         program, plan, kernels = self.program, self.plan, self.work.kernels
-        supply = iter(self._matrices[0].finish(prepared[:2], data) + self._matrices[1].finish(prepared[2:], data))
+        in_halves, in_main = self._matrices
+        middle = len(prepared) // 2
+        supply = iter(in_halves.finish(prepared[:middle], data) + in_main.finish(prepared[middle:], data))
 
         def evolve(schedule: Schedule, state: tf.Tensor) -> tf.Tensor:
             return contract(schedule, state, _operands(schedule, supply, program, data), kernels, undo=undo)
@@ -137,7 +142,9 @@ def plan_state_vector(program: Program, work: Workload) -> Plan:
     undo = stored * rows > _STORED_ELEMENTS
 
     lanes = lane_count(rows * elements, len(plan.main.steps)) if plan.main.rows_last and not chunk else 1
-    evolution = _Evolution(program, replace(plan, main=replace(plan.main, rows=-(-rows // lanes))), work)
+    evolution = _Evolution(
+        program, replace(plan, main=replace(plan.main, rows=-(-rows // lanes))), replace(work, rows=rows)
+    )
 
     def simulate(data: tf.Tensor, *prepared: tf.Tensor) -> tf.Tensor:
         states = evolution.final_states(data, prepared, undo=undo)

@@ -17,11 +17,12 @@ import tensorflow as tf
 from tensorflow.python.framework import ops
 
 
-def _custom_gradients() -> Iterator[tuple[str, tf.Graph]]:
-    """The name of each custom gradient that a live graph uses, with that graph."""
+def _custom_gradients(since: int) -> Iterator[tuple[str, tf.Graph]]:
+    """The name of each custom gradient that a live graph uses, with that graph, if it was made after `since`."""
     # Not isinstance, which would wake lazy modules and dead proxies.
     for graph in [item for item in gc.get_objects() if issubclass(type(item), tf.Graph)]:
-        for operation in graph.get_operations():
+        is_new = int(graph._graph_key.strip("/").rpartition("-")[2]) > since
+        for operation in graph.get_operations() if is_new else ():
             if operation.type == "IdentityN" and "_gradient_op_type" in (attributes := operation.node_def.attr):
                 yield attributes["_gradient_op_type"].s.decode(), graph
 
@@ -38,12 +39,12 @@ def _hand_to_graph(registry: dict[str, Any], name: str, gradient: Any, graph: tf
 def collectable_graphs() -> Iterator[None]:
     """The graphs traced inside can be garbage-collected once nothing else uses them."""
     registry = getattr(getattr(ops, "_gradient_registry", None), "_registry", {})
-    before = registry.copy()
+    before, since = registry.copy(), getattr(ops, "uid", int)()
     try:
         yield
     finally:
-        with suppress(AttributeError, LookupError, TypeError):
+        with suppress(AttributeError, LookupError, TypeError, ValueError):
             added = {name: entry["type"] for name, entry in registry.copy().items() if name not in before}
-            for name, graph in _custom_gradients():
+            for name, graph in _custom_gradients(since):
                 if name in added:
                     _hand_to_graph(registry, name, added[name], graph)
