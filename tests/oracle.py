@@ -45,6 +45,8 @@ GATES = {
     "ccrz": lambda a, b, rng: cirq.rz(a).controlled(2, control_values=[1, 0]),
     "controlled_h_pow": lambda a, b, rng: (cirq.H**a).controlled(),
     "controlled_fsim": lambda a, b, rng: cirq.FSimGate(a, b).controlled(),
+    "controlled_phased_fsim": lambda a, b, rng: cirq.PhasedFSimGate(a, 0.3, b, 0.1, 0.7).controlled(),
+    "controlled_phased_xz": lambda a, b, rng: GATES["phased_xz"](a, b, rng).controlled(),
     "controlled_phased_x": lambda a, b, rng: cirq.ControlledGate(GATES["phased_x"](a, b, rng)),
     "ccz_pow": lambda a, b, rng: cirq.CCZ**a,
     "toffoli_pow": lambda a, b, rng: cirq.TOFFOLI**a,
@@ -134,7 +136,7 @@ def random_case(seed, gates=None, width=None, noisy=False):
             if cirq.num_qubits(placed) <= width:
                 circuit.append(placed.on(*(qubits[i] for i in rng.permutation(width)[: cirq.num_qubits(placed)])))
     circuit.append(cirq.rx(0.3 + i)(q) for i, q in enumerate(qubits))
-    used = cirq.parameter_symbols(circuit)
+    used = sympy.symbols(tfqnn.circuits.symbol_names(circuit))  # Cirq's own list misses those of PhasedFSimGate
     return Case(circuit, [s for s in x if s in used], [s for s in w if s in used], random_observables(rng, qubits))
 
 

@@ -229,6 +229,7 @@ class _Opaque(cirq.testing.SingleQubitGate):
         (lambda: PQC(engine="qsim", dtype="float64"), ValueError, "float32 only"),
         (lambda: PQC(gradient="finite"), ValueError, "`gradient` must be"),
         (lambda: PQC().explain(), ValueError, "not built yet"),
+        (lambda: PQC().to_circuit([0.0]), ValueError, "not built yet"),
         (lambda: QENN("sim15", depth=4).build((None, 40)), ValueError, r"too large: it needs about [\d.]+ [GT]iB"),
         (lambda: QENN("sim15", depth=4, engine="qsim").build((None, 40)), ValueError, "too large"),
     ],

@@ -13,7 +13,7 @@ import scipy.linalg
 import sympy
 
 from tfqnn.circuits.expressions import Tree, from_tree, to_tree
-from tfqnn.circuits.symbols import body_of
+from tfqnn.circuits.symbols import body_of, names_in_order
 from tfqnn.compiler.paulis import PAULI_GATES, ZERO, all_bits, basis_changes, parity_signs, pauli_basis, pauli_matrix
 from tfqnn.compiler.program import IDENTITY, Channel, Gate, GlobalDepolarization, Operation, Rotation, X, Z
 from tfqnn.noise import GlobalDepolarizingChannel
@@ -136,7 +136,7 @@ def _controlled(operation: cirq.ControlledOperation, index: Mapping[cirq.Qid, in
 
 def _check_phase(operation: cirq.Operation, parts: list[cirq.Operation]) -> None:
     """A decomposition may drop a global phase, which a control would turn into a relative one."""
-    names = sorted(cirq.parameter_names(operation))
+    names = names_in_order([operation])
     values = dict(zip(names, np.random.default_rng(0).uniform(0.1, 0.9, len(names)), strict=True))
     whole = cirq.unitary(cirq.resolve_parameters(operation, values), None)
     pieces = cirq.resolve_parameters(cirq.Circuit(parts), values).unitary(operation.qubits, operation.qubits)

@@ -211,11 +211,11 @@ class QuantumLayer(keras.layers.Layer):
         lines = explain(self.simulation, self._workload(self._built.input_shape))
         return "\n  ".join([f"{type(self).__name__} {self.name!r}", *lines])
 
-    def _bound_circuit(self, x: Any, weights: np.ndarray) -> cirq.Circuit:
+    def _bound_circuit(self, x: Any, *weight_set: int) -> cirq.Circuit:
         simulation, features = self.simulation, np.asarray(x, float).reshape(-1, 1, 1)
         if len(features) != self._built.features:
             raise ValueError(f"`x` must be one input of {self._built.features} features. Received shape {np.shape(x)}")
-        template = simulation.source.template
+        template, weights = simulation.source.template, self.kernel.numpy()[weight_set]
         values = [*simulation.circuit_inputs(tf.constant(features)).numpy().ravel().tolist(), *weights.tolist()]
         circuit = noisy_circuit(simulation.source, self.options.noise, simulation.realization)
         return substitute(circuit, dict(zip((*template.input_symbols, *template.weight_symbols), values, strict=True)))

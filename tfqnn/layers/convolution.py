@@ -223,7 +223,7 @@ class QFEConv2D(QuantumLayer):
 
     def to_circuit(self, x: Any, channel: int = 0, filter: int = 0) -> cirq.Circuit:
         """The circuit for one patch of one channel, with one filter's weights: routed and noisy, if the layer is."""
-        return self._bound_circuit(x, self.kernel.numpy()[channel, filter])
+        return self._bound_circuit(x, channel, filter)
 
     def _save_arguments(self) -> Config:
         own = self.recipe.to_config("reupload", "weight_symbols", "observables")

@@ -56,7 +56,7 @@ class DenseLike(QuantumLayer):
 
     def to_circuit(self, x: Any) -> cirq.Circuit:
         """The circuit for one row of features and the current weights: routed and noisy, if the layer is."""
-        return self._bound_circuit(x, self.kernel.numpy())
+        return self._bound_circuit(x)
 
 
 @keras.saving.register_keras_serializable("tfqnn")
