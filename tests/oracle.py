@@ -65,6 +65,7 @@ GATES = {
     "qft": lambda a, b, rng: cirq.QuantumFourierTransformGate(4),
     "matrix_1": lambda a, b, rng: cirq.MatrixGate(_random_unitary(rng, 1)),
     "matrix_2": lambda a, b, rng: cirq.MatrixGate(_random_unitary(rng, 2)),
+    "controlled_matrix": lambda a, b, rng: cirq.MatrixGate(_random_unitary(rng, 2)).controlled(2),
     "matrix_3": lambda a, b, rng: cirq.MatrixGate(_random_unitary(rng, 3)),
 }
 CHANNELS = [

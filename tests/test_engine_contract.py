@@ -74,6 +74,7 @@ def test_subcircuits_and_wide_gates(engine):
         cirq.CircuitOperation(body, param_resolver={t: x}).controlled_by(c),
         cirq.global_phase_operation(1j),
         cirq.X(d).controlled_by(a, b, c),
+        cirq.MatrixGate(cirq.testing.random_unitary(4, random_state=2)).on(b, a).controlled_by(d, c),
         cirq.MatrixGate(cirq.testing.random_unitary(16, random_state=1)).on(c, a, d, b).with_tags("mixer"),
     )
     assert_case(Case(circuit, [x], [w], random_observables(np.random.default_rng(0), qubits)), engine=engine)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import resource
+import socket
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -18,11 +20,14 @@ import sklearn.model_selection
 import tensorflow as tf
 
 import tfqnn
+from experiments.benchmarks.ratios import ask
 from experiments.benchmarks.tensorflow_steps import layer_steps
 from experiments.benchmarks.timing import seconds_of, time_steps
 from tfqnn import analysis, models, tuning
 from tfqnn.layers import QENN, QFEConv2D
 from tfqnn.noise import melbourne
+
+_TRIAL = "keras-tuner: a trial of 10 epochs on Wine"
 
 
 def _uniform(*shape: int) -> np.ndarray:
@@ -55,6 +60,38 @@ def _tuner_trial() -> float:
     with tempfile.TemporaryDirectory() as directory:
         tuner = keras_tuner.RandomSearch(tuning.TabularHyperModel(13, 2), "val_loss", 5, seed=0, directory=directory)
         return 1e3 * seconds_of(lambda: tuner.search(x, (y > 0) * 1, epochs=10, validation_split=0.3, verbose=0)) / 5
+
+
+def _two_workers() -> float:
+    """The same search, shared by two workers on this machine."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = str(probe.getsockname()[1])
+    oracle = {"KERASTUNER_ORACLE_IP": "127.0.0.1", "KERASTUNER_ORACLE_PORT": port, "no_grpc_proxy": "127.0.0.1"}
+
+    def search(role: str) -> float:
+        return ask("features", _TRIAL, KERASTUNER_TUNER_ID=role, **oracle)
+
+    with ThreadPoolExecutor(3) as pool:
+        _, *workers = pool.map(search, ["chief", "tuner0", "tuner1"])
+    return max(workers)
+
+
+def _compiled_qnnn() -> keras.Model:
+    model = models.qnnn(13)
+    model.compile("sgd", "mse", [keras.metrics.MeanMetricWrapper(lambda y, z: y * z > 0, name="accuracy")])
+    return model
+
+
+def _randomization_test() -> None:
+    train, test = tfqnn.datasets.wine()
+    analysis.randomization_test(_compiled_qnnn, *train, test, epochs=10, seed=0)
+
+
+def _watched_fit() -> None:
+    train, test = tfqnn.datasets.wine()
+    watchers = [tfqnn.callbacks.GradientNorm(train), tfqnn.callbacks.GeneralizationGap(train, test)]
+    _compiled_qnnn().fit(*train, epochs=10, callbacks=watchers, verbose=0)
 
 
 def _cross_validation() -> float:
@@ -125,7 +162,10 @@ FEATURES: dict[str, Callable[[], float]] = {
     "gradient_variance: sim14, 2 to 8 qubits, depths 1 and 4": _once(
         lambda: analysis.gradient_variance("sim14", seed=0)
     ),
-    "keras-tuner: a trial of 10 epochs on Wine": _tuner_trial,
+    _TRIAL: _tuner_trial,
+    "keras-tuner: the same with two workers, per trial": _two_workers,
+    "randomization_test: Wine QNNN, 10 epochs": _once(_randomization_test),
+    "both callbacks: a fit of the Wine QNNN, 10 epochs": _once(_watched_fit),
     "cross_val_score: 3 folds of 10 epochs on Wine": _cross_validation,
     "MiB: predict, two convolutions, 1,000 images of 28x28": partial(
         _memory, _two_convolutions, (1000, 28, 28, 1), trains=False

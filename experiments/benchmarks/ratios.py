@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import os
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,7 @@ from experiments.benchmarks.workloads import WORKLOADS
 Row = dict[str, Any]
 # Only steps this short may use XLA, which is `model.compile(jit_compile=True)`.
 XLA_LIMIT_MS = 2.0
+_PATIENCE_S = 900
 
 
 class Contest(NamedTuple):
@@ -43,10 +45,11 @@ CONTESTS = {
 }
 
 
-def ask(module: str, *arguments: str, python: str = sys.executable) -> Any:
+def ask(module: str, *arguments: str, python: str = sys.executable, **environment: str) -> Any:
     """What a module prints last. A process each, so that none inherits another's memory, caches or devices."""
     command = [python, "-m", f"experiments.benchmarks.{module}", *arguments]
-    result = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2], check=False)
+    root, variables = Path(__file__).parents[2], os.environ | environment
+    result = subprocess.run(command, capture_output=True, text=True, cwd=root, env=variables, timeout=_PATIENCE_S)
     if result.returncode:
         raise RuntimeError(f"Timing {arguments} failed:\n{result.stderr[-2000:]}")
     return json.loads(result.stdout.splitlines()[-1])

@@ -15,6 +15,7 @@ from typing import Any
 
 import cirq
 
+from tfqnn.circuits.decomposition import parts_of
 from tfqnn.circuits.gate_table import MAX_MATRIX_QUBITS, ROWS_BY_CLASS, ROWS_BY_NAME
 from tfqnn.circuits.saved_values import check_nesting, expect, expect_list, load_value, save_value
 from tfqnn.circuits.symbols import body_of
@@ -61,12 +62,10 @@ def _by_effect(op: cirq.Operation) -> cirq.Operation:
     is_unitary = cirq.has_unitary(op)
     if is_unitary and len(op.qubits) <= MAX_MATRIX_QUBITS:
         return cirq.MatrixGate(cirq.unitary(op), unitary_check=False).on(*op.qubits)
-    parts = cirq.decompose_once(op, None)
-    if parts is not None:
+    if (parts := parts_of(op)) is not None:
         touched = {qubit for part in parts for qubit in part.qubits}
-        if touched <= set(op.qubits):  # an ancilla would change the circuit's qubits
-            idle = [cirq.I(qubit) for qubit in op.qubits if qubit not in touched]
-            return cirq.CircuitOperation(cirq.FrozenCircuit(parts, idle), use_repetition_ids=False)
+        idle = [cirq.I(qubit) for qubit in op.qubits if qubit not in touched]
+        return cirq.CircuitOperation(cirq.FrozenCircuit(parts, idle), use_repetition_ids=False)
     if is_unitary and len(op.qubits) <= 2 * MAX_MATRIX_QUBITS:
         return cirq.MatrixGate(cirq.unitary(op), unitary_check=False).on(*op.qubits)
     if not is_unitary and not cirq.is_parameterized(op) and (operators := cirq.kraus(op, None)) is not None:

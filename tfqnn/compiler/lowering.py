@@ -12,6 +12,7 @@ import numpy as np
 import scipy.linalg
 import sympy
 
+from tfqnn.circuits.decomposition import parts_of
 from tfqnn.circuits.expressions import Tree, from_tree, to_tree
 from tfqnn.circuits.symbols import body_of, names_in_order
 from tfqnn.compiler.paulis import PAULI_GATES, ZERO, all_bits, basis_changes, parity_signs, pauli_basis, pauli_matrix
@@ -188,8 +189,8 @@ def _lower(operation: cirq.Operation, index: Mapping[cirq.Qid, int], keep_phase:
                 yield from rule(gate, qubits)
                 return
     has_matrix = not is_symbolic and (cirq.has_unitary(operation) or cirq.has_kraus(operation))
-    parts = None if has_matrix and len(qubits) <= WIDEST_KEPT_WHOLE else cirq.decompose_once(operation, None)
-    if parts is not None and all(set(part.qubits) <= set(operation.qubits) for part in parts):
+    parts = None if has_matrix and len(qubits) <= WIDEST_KEPT_WHOLE else parts_of(operation)
+    if parts is not None:
         if keep_phase:
             _check_phase(operation, parts)
         for part in parts:

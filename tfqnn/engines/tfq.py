@@ -10,13 +10,13 @@ import numpy as np
 import sympy
 import tensorflow as tf
 
+from tfqnn.circuits.decomposition import smaller_operations
 from tfqnn.compiler.cost import Workload
 from tfqnn.compiler.paulis import about_z
 from tfqnn.compiler.program import Gate, Program, Rotation, X
 from tfqnn.engines.external import column_of, on_qsim, pauli_sums
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.tensors import constant, size_of, take
-from tfqnn.noise.decomposition import smaller_operations
 
 # Gates that TensorFlow Quantum takes as they are, if their exponent survives its rounding to six decimals.
 _NATIVE = (cirq.XPowGate, cirq.YPowGate, cirq.ZPowGate, cirq.HPowGate, cirq.CZPowGate, cirq.CXPowGate, cirq.SwapPowGate)

@@ -41,6 +41,8 @@ class _Copier:
         if isinstance(original, keras.layers.Lambda):
             return original  # its function does not survive its config, and it has no state to keep apart
         if isinstance(original, keras.Sequential | keras.Function):
+            if not type(original).call.__module__.startswith("keras"):
+                raise ValueError(f"Cannot copy {original.name!r}, a graph of layers that overrides `call`.")
             # Keras would compile the clone from a config, which fails for a loss that is not registered.
             was_compiled, original.compiled = original.compiled, False
             try:

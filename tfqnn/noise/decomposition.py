@@ -9,6 +9,7 @@ import cirq
 import numpy as np
 import sympy
 
+from tfqnn.circuits.decomposition import smaller_operations
 from tfqnn.noise.natives import ENTANGLERS, IDENTITY, H, is_channel, native_name
 
 # For each Pauli P, the matrix B with B P B† = Z. Both X and Y need a single pulse.
@@ -83,18 +84,6 @@ def _two_qubit_steps(matrix: bytes) -> tuple[Step, ...]:
         Step("cz", (0, 1)) if len(op.qubits) == 2 else Step("matrix", (int(op.qubits[0] == b),), cirq.unitary(op))
         for op in ops
     )
-
-
-def smaller_operations(op: cirq.Operation) -> list[cirq.Operation]:
-    """A unitary on three or more qubits in parts, up to a global phase."""
-    if isinstance(op.gate, cirq.MatrixGate) and len(op.qubits) == 3:
-        # The gate's own decomposition fails unless its qubits are in sorted order.
-        return list(cirq.three_qubit_matrix_to_operations(op.qubits[0], op.qubits[1], op.qubits[2], cirq.unitary(op)))
-    parts = cirq.decompose_once(op, default=None)
-    # A decomposition that borrows ancillas would need qubits that were not placed.
-    if parts is not None and all(set(part.qubits) <= set(op.qubits) for part in parts):
-        return parts
-    return list(cirq.flatten_to_ops(cirq.quantum_shannon_decomposition(list(op.qubits), cirq.unitary(op))))
 
 
 def _rotation(op: cirq.Operation, qubits: tuple[int, ...]) -> Iterator[Step]:
