@@ -161,6 +161,69 @@ def test_reconfigure_copies_nested_and_shared_layers():
         tfqnn.reconfigure(model, depth=3)
 
 
+class _Scale(keras.layers.Layer):
+    factor = 1.0
+
+    def call(self, inputs):
+        return self.factor * inputs
+
+
+def test_reconfigure_keeps_state_that_is_in_no_config():
+    lookup, scaler, scale = keras.layers.IntegerLookup(output_mode="one_hot"), keras.layers.Normalization(), _Scale()
+    lookup.adapt(np.array([5, 7, 7]))
+    scaler.adapt(3 + data((3,)))
+    scale.factor = 3.0
+    model, x = keras.Sequential([keras.Input((), dtype="int64"), lookup, PQC(), scaler, scale]), np.array([5, 7, 9])
+    np.testing.assert_allclose(tfqnn.reconfigure(model, engine="pauli")(x), model(x), atol=1e-4)
+
+
+class _Indirect(keras.Model):
+    def __init__(self, route):
+        super().__init__()
+        self.quantum = PQC(seed=0)
+        self.route = route(self)
+
+    def through(self, inputs):
+        return self.quantum(inputs)
+
+    def call(self, inputs):
+        return self.route(inputs)
+
+
+def test_reconfigure_never_leaves_a_copy_calling_the_original():
+    model, x, noise = _Indirect(lambda model: model.through), data((2,)), cirq.depolarize(0.2)
+    model(x)
+    np.testing.assert_allclose(tfqnn.reconfigure(model, noise=noise)(x), PQC(seed=0, noise=noise)(x), atol=1e-6)
+    with pytest.raises(ValueError, match="holds one of its layers"):
+        tfqnn.reconfigure(_Indirect(lambda model: lambda inputs: model.quantum(inputs)), noise=noise)
+
+
+def test_reconfigure_seeds_each_layer_apart():
+    inputs = keras.Input((2,))
+    model = keras.Model(inputs, [PQC(kernel_initializer="zeros")(inputs) for _ in range(2)])
+    first, second = (tfqnn.reconfigure(model, shots=10, seed=0)(data((2,), 50)) for _ in range(2))
+    np.testing.assert_array_equal(first, second)
+    assert not np.array_equal(*first)
+
+
+@every_layer
+def test_a_global_mixed_policy(make, shape, request):
+    expected = sandwich(make(seed=0), shape)(data(shape))
+    keras.config.set_dtype_policy("mixed_float16")
+    request.addfinalizer(lambda: keras.config.set_dtype_policy("float32"))
+    model = sandwich(make(seed=0), shape)
+    np.testing.assert_allclose(model(data(shape)), expected, atol=1e-2)
+    losses = train(model, data(shape))
+    assert losses[-1] < losses[0]
+
+
+def test_the_policy_can_change_after_a_call():
+    layer, x = PQC(), data((2,))
+    before = layer(x)
+    layer.dtype_policy = "float64"
+    np.testing.assert_allclose(layer(x), before, atol=1e-6)
+
+
 def test_second_derivatives():
     layer = CircuitLayer(ROTATIONS, [X], [cirq.Z(QUBIT)], engine="state_vector")
     x = tf.constant([[0.3], [1.1]])
@@ -224,6 +287,13 @@ class _Opaque(cirq.testing.SingleQubitGate):
         (lambda: CircuitLayer("circuit", [X], cirq.Z(QUBIT)), TypeError, "`circuit` must be"),
         (lambda: PQC(observables=cirq.Z(cirq.LineQubit(5))).build((1, 2)), ValueError, "the circuit does not have"),
         (lambda: PQC("sim20"), ValueError, "sim19"),
+        (lambda: PQC(observables={cirq.Z(QUBIT), cirq.Z(OTHER)}), TypeError, "`observables` must be an ordered list"),
+        (lambda: PQC(qubits=QUBIT), TypeError, "`qubits` must be a number or a list"),
+        (lambda: PQC(noise=cirq.X**W), ValueError, "`noise` cannot hold symbols"),
+        (lambda: PQC(noise=cirq.ConstantQubitNoiseModel(cirq.X**W)).build((1, 2)), ValueError, "`noise` holds"),
+        (lambda: PQC(dtype="int32"), ValueError, "`dtype` must be"),
+        (lambda: PQC()([data((2,))] * 2), ValueError, "takes one tensor"),
+        (lambda: PQC(encoding="amplitude")(np.array([[1, 1j]])), TypeError, "takes real features"),
         (lambda: PQC(depth=0), ValueError, "`depth`"),
         (lambda: PQC(engine="aer"), ValueError, "`engine` must be one of"),
         (lambda: PQC(engine="qsim", dtype="float64"), ValueError, "float32 only"),

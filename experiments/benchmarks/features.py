@@ -79,7 +79,7 @@ def _two_workers() -> float:
 
 def _compiled_qnnn() -> keras.Model:
     model = models.qnnn(13)
-    model.compile("sgd", "mse", [keras.metrics.MeanMetricWrapper(lambda y, z: y * z > 0, name="accuracy")])
+    model.compile("sgd", "mse", metrics=[keras.metrics.MeanMetricWrapper(lambda y, z: y * z > 0, name="accuracy")])
     return model
 
 

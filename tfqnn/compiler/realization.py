@@ -64,6 +64,8 @@ def realize(source: Source, noise: Noise) -> Realization:
         for moment in noise.noisy_moments(source.template.circuit, source.qubits):
             circuit += cirq.Circuit(moment)
         check_simulable(circuit, "noise")
+        if strangers := set(symbol_names(circuit)).difference(symbol_names(source.template.circuit)):
+            raise ValueError(f"`noise` holds the symbols {sorted(strangers)}. Give it numbers.")
         return Realization(circuit)
     operations = tuple(map(_as_channel, source.operations))
     placed = list(range(len(source.qubits)))

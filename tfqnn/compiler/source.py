@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -20,8 +20,14 @@ from tfqnn.compiler.paulis import PAULI_GATES
 _HERMITIAN_TOLERANCE = 1e-12
 
 
+def check_ordered(values: Any, argument: str) -> None:
+    if isinstance(values, Set):
+        raise TypeError(f"`{argument}` must be an ordered list: a set's order changes from one run to the next.")
+
+
 def as_observables(observables: Any, argument: str = "observables") -> tuple[cirq.PauliSum, ...]:
     """One Pauli string or sum, or several, as Hermitian Pauli sums."""
+    check_ordered(observables, argument)
     single = (cirq.PauliString, cirq.PauliSum, cirq.Operation, str)
     is_many = isinstance(observables, Iterable) and not isinstance(observables, single)
     sums = []
@@ -47,7 +53,8 @@ def as_observables(observables: Any, argument: str = "observables") -> tuple[cir
 def as_names(symbols: Any, argument: str) -> tuple[str, ...]:
     if isinstance(symbols, str | sympy.Symbol):
         symbols = [symbols]
-    if isinstance(symbols, set | frozenset) or not isinstance(symbols, Iterable):
+    check_ordered(symbols, argument)
+    if not isinstance(symbols, Iterable):
         raise TypeError(f"`{argument}` must be an ordered list of symbols or names. Received: {symbols!r}")
     names = []
     for symbol in symbols:

@@ -50,6 +50,8 @@ def _as_noise(noise: Any) -> Noise | None:
         return None
     if isinstance(noise, DeviceNoise):
         return noise
+    if isinstance(noise, cirq.Gate) and cirq.is_parameterized(noise):
+        raise ValueError(f"`noise` cannot hold symbols. Give it numbers. Received: {noise!r}")
     try:
         return cirq.NoiseModel.from_noise_model_like(noise)
     except (TypeError, ValueError) as error:

@@ -86,6 +86,8 @@ class QuantumLayer(keras.layers.Layer):
         self.seed_generator = keras.random.SeedGenerator(self.options.seed)
 
     def _adopt(self, options: Options) -> None:
+        if "float" not in self.compute_dtype:
+            raise ValueError(f"`dtype` must be a floating-point policy. Received: {self.compute_dtype}")
         options.check_dtype(self._simulation_dtype)
         if options.engine == "tfq":
             import_tfq()
@@ -172,10 +174,11 @@ class QuantumLayer(keras.layers.Layer):
     def _traced(self, inputs: tf.Tensor) -> Callable[..., tf.Tensor]:
         """A graph for eager calls, which serves every batch size up to the next power of four."""
         batch = 4 ** ((max(inputs.shape[0], 1) - 1).bit_length() + 1 >> 1)
-        key, functions = (batch, *inputs.shape[1:]), self._built.functions
+        shape, functions = (batch, *inputs.shape[1:]), self._built.functions
+        key = (shape, inputs.dtype)
         if key not in functions:
-            work = self._workload(key)
-            specs = [tf.TensorSpec([None, *key[1:]], inputs.dtype), tf.TensorSpec(self.kernel.shape, inputs.dtype)]
+            work = self._workload(shape)
+            specs = [tf.TensorSpec([None, *shape[1:]], inputs.dtype), tf.TensorSpec(self.kernel.shape, inputs.dtype)]
             specs += [tf.TensorSpec([2], tf.int64)] * self.options.is_random
 
             def forward(inputs: tf.Tensor, kernel: tf.Tensor, *seed: tf.Tensor) -> tf.Tensor:
@@ -193,6 +196,8 @@ class QuantumLayer(keras.layers.Layer):
 
     @tf.autograph.experimental.do_not_convert
     def _simulate(self, inputs: tf.Tensor) -> tf.Tensor:
+        if inputs.dtype.is_complex:
+            raise TypeError(f"{type(self).__name__} takes real features. Received dtype {inputs.dtype.name}")
         inputs, kernel = (tf.cast(tf.convert_to_tensor(t), self._simulation_dtype) for t in (inputs, self.kernel))
         seed = [self._next_seed()] if self.options.is_random else []
         if tf.executing_eagerly():

@@ -148,7 +148,7 @@ class QFEConv2D(QuantumLayer):
 
     def _split_shape(self, shape: Shape) -> tuple[Any, list[Any], Any]:
         """The batch size, the image's sides, and the channels."""
-        if len(shape) != 4:
+        if len(shape) != 4 or isinstance(shape[-1], Sequence):
             raise ValueError(
                 f"QFEConv2D takes images of rank 4, with a batch and a channel axis ({self.data_format}). "
                 f"Received shape {tuple(shape)}"
@@ -218,7 +218,9 @@ class QFEConv2D(QuantumLayer):
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         outputs = self._simulate(inputs)
         if self.bias is not None:
-            outputs += tf.reshape(self.bias, [-1] if self.data_format == "channels_last" else [-1, 1, 1])
+            outputs += tf.reshape(
+                tf.cast(self.bias, outputs.dtype), [-1] if self.data_format == "channels_last" else [-1, 1, 1]
+            )
         return self.activation(outputs)
 
     def to_circuit(self, x: Any, channel: int = 0, filter: int = 0) -> cirq.Circuit:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import prod
+from numbers import Integral
 from typing import Any
 
 import cirq
@@ -28,12 +29,12 @@ class DenseLike(QuantumLayer):
         self.supports_masking = True
 
     def build(self, input_shape: Shape) -> None:
-        if len(input_shape) < 2 or input_shape[-1] is None:
+        if len(input_shape) < 2 or not isinstance(input_shape[-1], Integral):
             raise ValueError(
-                f"{type(self).__name__} takes inputs of shape (batch, ..., features), with a known number of features. "
-                f"Received shape {tuple(input_shape)}"
+                f"{type(self).__name__} takes one tensor of shape (batch, ..., features), with a known number of "
+                f"features. Received shape {tuple(input_shape)}"
             )
-        self._build_circuit(input_shape[-1], input_shape)
+        self._build_circuit(int(input_shape[-1]), input_shape)
         self.input_spec = keras.InputSpec(min_ndim=2, axes={-1: input_shape[-1]})
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, replace
 from numbers import Number
 from typing import Any
@@ -55,7 +55,9 @@ class Recipe:
             check_count("qubits", self.qubits)
             changes["qubits"] = int(self.qubits)  # type: ignore[call-overload]
         elif self.qubits is not None:
-            changes["qubits"] = tuple(self.qubits)
+            if not isinstance(self.qubits, Iterable):
+                raise TypeError(f"`qubits` must be a number or a list of qubits. Received: {self.qubits!r}")
+            changes["qubits"] = tuple(sorted(self.qubits) if isinstance(self.qubits, Set) else self.qubits)
         if self.observables is not None:
             changes["observables"] = as_observables(self.observables, observables_argument)
         if self.weight_symbols is not None:
