@@ -56,6 +56,8 @@ class QuantumLayer(keras.layers.Layer):
         **kwargs: The arguments of `keras.layers.Layer`, such as `name`, `dtype` and `trainable`.
     """
 
+    input_spec: Any
+
     def __init__(
         self,
         *,
