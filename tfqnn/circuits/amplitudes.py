@@ -29,7 +29,7 @@ def state_preparation(qubits: Sequence[cirq.Qid], symbols: Sequence[str | sympy.
     angles = (sympy.Symbol(symbol) if isinstance(symbol, str) else symbol for symbol in symbols)
     operations = []
     for level, target in enumerate(qubits):
-        codes = _gray_codes(level)
+        codes = gray_codes(level)
         for flipped_bit in (codes ^ np.roll(codes, -1)).tolist():
             operations.append(cirq.ry(next(angles)).on(target))
             if level:
@@ -52,9 +52,9 @@ def gate_angle_matrix(level: int) -> np.ndarray:
     hadamard = np.ones((1, 1), dtype=np.int8)
     for _ in range(level):
         hadamard = np.block([[hadamard, hadamard], [hadamard, -hadamard]])
-    return hadamard[:, _gray_codes(level)] / float(2**level)
+    return hadamard[:, gray_codes(level)] / float(2**level)
 
 
-def _gray_codes(bits: int) -> np.ndarray:
+def gray_codes(bits: int) -> np.ndarray:
     counts = np.arange(2**bits)
     return counts ^ (counts >> 1)

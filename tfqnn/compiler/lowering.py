@@ -16,7 +16,7 @@ from tfqnn.circuits.decomposition import parts_of
 from tfqnn.circuits.expressions import Tree, from_tree, to_tree
 from tfqnn.circuits.symbols import body_of, names_in_order
 from tfqnn.compiler.paulis import PAULI_GATES, ZERO, all_bits, basis_changes, parity_signs, pauli_basis, pauli_matrix
-from tfqnn.compiler.program import IDENTITY, Channel, Gate, GlobalDepolarization, Operation, Rotation, X, Z
+from tfqnn.compiler.program import CNOT, IDENTITY, Channel, Gate, GlobalDepolarization, Operation, Rotation, X, Z
 from tfqnn.noise import GlobalDepolarizingChannel
 
 # Wider fixed gates are decomposed if they can be, since fusion finds better blocks among the parts.
@@ -29,7 +29,6 @@ TOLERANCE = 1e-6
 
 Lowered = Operation | GlobalDepolarization
 Qubits = tuple[int, ...]
-_CNOT = Gate.of(cirq.CNOT, 0, 1)
 
 
 def scaled(angle: Tree, factor: float) -> Tree:
@@ -209,7 +208,7 @@ def _narrowed(wide: Rotation) -> list[Operation]:
     *others, last = wide.qubits[1:]
     entering = basis_changes(wide.qubits[1:], wide.paulis[1:])
     leaving = basis_changes(wide.qubits[1:], wide.paulis[1:], inverse=True)
-    ladder = [_CNOT.on(a, b) for a, b in zip(others, [*others[1:], last], strict=True)]
+    ladder = [CNOT.on(a, b) for a, b in zip(others, [*others[1:], last], strict=True)]
     core = rotation((wide.qubits[0], last), (wide.paulis[0], Z), wide.angle)
     return [*entering, *ladder, core, *ladder[::-1], *leaving]
 

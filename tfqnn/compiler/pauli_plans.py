@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import cirq
 import numpy as np
 
 from tfqnn.compiler.blocks import EXPECTATIONS, Block
@@ -16,12 +15,11 @@ from tfqnn.compiler.cost import Workload
 from tfqnn.compiler.fusion import fuse, order_to_finish_qubits
 from tfqnn.compiler.layout import Schedule, ending_in, schedule
 from tfqnn.compiler.paulis import PauliSet, advance, carried_by, transfer
-from tfqnn.compiler.program import IDENTITY, Gate, Operation, Program, Rotation
+from tfqnn.compiler.program import IDENTITY, Operation, Program, Rotation, idle_gates
 
 # The axis of a folded tensor that runs over the outputs.
 OUTPUT = -2
 ZERO_STATE = np.array([1.0, 0.0, 0.0, 1.0])
-_IDENTITY = Gate.of(cirq.I, 0)
 
 
 def _selection(paulis: PauliSet) -> np.ndarray:
@@ -55,8 +53,7 @@ def _wired_blocks(operations: Sequence[Operation], program: Program, starts: Seq
 
 
 def _orderings(operations: Sequence[Operation], width: int) -> Iterator[list[Operation]]:
-    touched = {qubit for operation in operations for qubit in operation.qubits}
-    complete = [*operations, *(_IDENTITY.on(qubit) for qubit in range(width) if qubit not in touched)]
+    complete = [*operations, *idle_gates(operations, range(width))]
     yield complete
     yield order_to_finish_qubits(complete)
     yield order_to_finish_qubits(complete[::-1])[::-1]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -78,6 +78,13 @@ class GlobalDepolarization(_OnQubits):
 
 # `kind` is equal for operations that act alike, on whichever qubits: it keys the caches.
 Operation = Gate | Rotation | Channel
+HADAMARD, CNOT, _IDLE = Gate.of(cirq.H, 0), Gate.of(cirq.CNOT, 0, 1), Gate.of(cirq.I, 0)
+
+
+def idle_gates(operations: Iterable[Operation], qubits: Iterable[int], present: Iterable[int] = ()) -> list[Operation]:
+    """An identity on each qubit that no operation touches and that is not `present`, so that it gets an axis."""
+    touched = {qubit for operation in operations for qubit in operation.qubits}.union(present)
+    return [_IDLE.on(qubit) for qubit in qubits if qubit not in touched]
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-import cirq
 import numpy as np
 import scipy.linalg
 
@@ -16,10 +15,9 @@ from tfqnn.compiler.cost import Workload
 from tfqnn.compiler.fusion import Frontier, fuse, stages
 from tfqnn.compiler.layout import Axes, Item, Phase, Schedule, Shuffle, ending_in, schedule
 from tfqnn.compiler.paulis import PAULI_MATRICES, ZERO, about_z, by_kind, commuting_axes
-from tfqnn.compiler.program import Gate, Operation, Program, Rotation, X, Z
+from tfqnn.compiler.program import CNOT, HADAMARD, Gate, Operation, Program, Rotation, X, Z, idle_gates
 
 _WHOLE, _UNTOUCHED = np.eye(2), np.eye(2, 1)
-_IDENTITY, _HADAMARD, _CNOT = Gate.of(cirq.I, 0), Gate.of(cirq.H, 0), Gate.of(cirq.CNOT, 0, 1)
 # Wider states are long enough by themselves, and phases would cost a sine per amplitude.
 _WIDEST_ROWS_LAST = 12
 _NARROWEST_CUT = 8
@@ -57,12 +55,6 @@ def _blocks(operations: Sequence[Operation], started: set[int], program: Program
         yield Block(group, entering, dict.fromkeys(axes, _WHOLE)), any(map(program.holds_data, group))
 
 
-def _untouched(operations: Sequence[Operation], qubits: range, axes: Axes) -> list[Operation]:
-    """Gates that give an axis to each qubit that would end without one."""
-    touched = {qubit for operation in operations for qubit in operation.qubits}.union(axes)
-    return [_IDENTITY.on(qubit) for qubit in qubits if qubit not in touched]
-
-
 def _rows_first(operations: list[Operation], axes: Axes, program: Program, work: Workload, width: int) -> Schedule:
     """Data rotations are fused into blocks, which then differ from row to row."""
     return schedule(list(_blocks(operations, set(axes), program, width)), axes, work.kernels, work.rows)
@@ -75,13 +67,13 @@ def _permutes(operation: Operation) -> bool:
 
 def _in_x_basis(operations: list[Operation], program: Program) -> Iterator[Operation]:
     """The same circuit between Hadamards, where RX is diagonal and CNOT still only permutes."""
-    everywhere = [_HADAMARD.on(qubit) for qubit in range(program.width)]
+    everywhere = [HADAMARD.on(qubit) for qubit in range(program.width)]
     yield from everywhere
     for operation in operations:
         if isinstance(operation, Rotation) and program.holds_data(operation):
             yield replace(operation, paulis=(Z,) * len(operation.qubits))
-        elif operation.kind == _CNOT.kind:
-            yield _CNOT.on(*operation.qubits[::-1])
+        elif operation.kind == CNOT.kind:
+            yield CNOT.on(*operation.qubits[::-1])
         else:
             around = [everywhere[qubit] for qubit in operation.qubits]
             yield from (*around, operation, *around)
@@ -112,7 +104,7 @@ def _rows_last(
     for operation in operations:
         is_data = isinstance(operation, Rotation) and program.holds_data(operation)
         diagonalized += about_z(operation) if isinstance(operation, Rotation) and is_data else [operation]
-    diagonalized += _untouched([op for op in diagonalized if not program.holds_data(op)], range(program.width), axes)
+    diagonalized += idle_gates([op for op in diagonalized if not program.holds_data(op)], range(program.width), axes)
     started = set(axes)
     items: list[Item] = []
     for number, stage in enumerate(stages(diagonalized, program.holds_data)):
@@ -142,7 +134,7 @@ def _best_rows_first(
     operations: list[Operation], qubits: range, axes: Axes, program: Program, work: Workload
 ) -> Schedule:
     methods = [partial(_rows_first, width=width) for width in _widths(len(qubits))]
-    return _best(methods, operations + _untouched(operations, qubits, axes), axes, program, work)
+    return _best(methods, operations + idle_gates(operations, qubits, axes), axes, program, work)
 
 
 def _through_bond(operation: Operation, bond: int) -> list[list[Operation]] | None:
@@ -164,7 +156,7 @@ def _through_bond(operation: Operation, bond: int) -> list[list[Operation]] | No
         matrix = operation.kraus.reshape(2, 2, 2, 2).transpose((0, 1, 2, 3) if side == 0 else (1, 0, 3, 2))
         branches = (np.einsum("ca,abcd->bd", projector, matrix) for projector in (up, down))
         action = Gate((bond, target), scipy.linalg.block_diag(*branches))
-    sides: list[list[Operation]] = [[copy], [_HADAMARD.on(bond), action]]
+    sides: list[list[Operation]] = [[copy], [HADAMARD.on(bond), action]]
     return sides[::-1] if side else sides
 
 

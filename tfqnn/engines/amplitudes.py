@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
+from tfqnn.circuits.amplitudes import gray_codes
 from tfqnn.compiler.cost import Workload
 from tfqnn.engines.parameter_shift import differences, more_rows, shifts_at_once, weigh_by_row
 from tfqnn.engines.plan import Plan, subseed
@@ -34,8 +34,7 @@ def preparation_angles(amplitudes: tf.Tensor) -> tf.Tensor:
         left, right = norms[::2], norms[1::2]
         is_empty = (left == 0) & (right == 0)
         left = tf.where(is_empty, tf.ones_like(left), left)  # where the angle is arbitrary, its slope is not a NaN
-        gray_code = np.arange(count) ^ (np.arange(count) >> 1)
-        levels.insert(0, take(walsh_transform(2 * tf.atan2(right, left)) / count, gray_code))
+        levels.insert(0, take(walsh_transform(2 * tf.atan2(right, left)) / count, gray_codes(count.bit_length() - 1)))
         norms = tf.where(is_empty, tf.zeros_like(left), tf.sqrt(left * left + right * right))
     return tf.cast(tf.reshape(tf.concat(levels, 0), [length - 1, groups, rows]), amplitudes.dtype)
 
