@@ -11,8 +11,8 @@ _TABLE_1 = [
     for epochs, batch_size, decay in [(1, 32, 1.0), (2, 32, 0.5), (3, 32, 0.1), (3, 16, 0.05)]
 ]
 _ANSATZES = ("sim1", "sim2", "sim9", "sim14", "sim15", "qaoa")
-# A step's time goes with the number of (channel, filter) kernels: 26 here, against 116 in model 2.
-_NARROW = [2, 2]
+# A step's time goes with the number of (channel, filter) kernels: 14 here, against 116 in model 2.
+_NARROW = [2, 1]
 
 QUICK: Settings = {"data": "digits", "data_args": {"samples": 40}, "stages": [stage(2, 10)]}
 QUICK_SHAPE: Settings = {"filters": 1, "kernel_size": 2}
@@ -28,7 +28,7 @@ def _models() -> Study:
         Cell({"Model": "CNN"}, settings | {"model": "cnn"}, quick=quick),
     ]
     metrics = ("weights", "train", "error", "full_error")
-    return Study("Models 1 and 2, and a CNN, on 6,000 images", cells, 3, metrics, [Plot("curves", ["Model"])])
+    return Study("Models 1 and 2, and a CNN, on 6,000 images", cells, 1, metrics, [Plot("curves", ["Model"])])
 
 
 def _ansatzes() -> Study:

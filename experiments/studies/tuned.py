@@ -54,24 +54,22 @@ def _wine() -> Study:
 
 
 def _mnist(label: str, target: str, model: str, save: str, space: Settings) -> Study:
-    shared = {"model": model, "data": "mnist", "long": True}
-    search = {"space": space, "trials": 8, "split": [3000, 1000], "stages": [stage(2, 50), stage(1, 50, 0.25)]}
-    final = {"stages": [stage(2, 50), *(stage(1, 50, decay) for decay in (0.5, 0.25, 0.1, 0.03))], "save": save}
-    tiny = _quick({"readout": ["product"], "depth": [1], "learning_rate": [0.01]})
-    quick = {**dou.QUICK, **tiny, "data_args": {"samples": 120}, "model_args": dou.QUICK_SHAPE}
-    cells = [_searched(label, target, shared, search, final, quick)]
+    # One layer read by the mean of its Zs has a short closed form, so width costs far less than depth.
+    circuit = {"depth": 1, "readout": "mean"}
+    shared = {"model": model, "model_args": circuit, "data": "mnist", "shift": 1, "long": True}
+    space = {"ansatz": ["qaoa", "sim12"], **space}
+    search = {"space": space, "trials": 8, "split": [3000, 2000], "stages": [stage(3, 50), stage(1, 50, 0.25)]}
+    final = {"stages": [stage(3, 50), stage(2, 50, 0.5), *(stage(1, 50, decay) for decay in (0.25, 0.1, 0.03))]}
+    tiny = _quick({"ansatz": ["qaoa"], "learning_rate": [0.01]})
+    quick = {**dou.QUICK, **tiny, "data_args": {"samples": 120}, "model_args": {**circuit, **dou.QUICK_SHAPE}}
+    cells = [_searched(label, target, shared, search, final | {"save": save}, quick)]
     metrics = ("weights", "train", "error", "chosen", "search_time")
     plots = [Plot("curves", ["Model"])]
     return Study(f"Dou et al.'s {label} on all of MNIST", cells, 1, metrics, plots, reference="Target")
 
 
-_DENSE_SPACE = {
-    "filters": [[6, 12], [8, 16]],
-    "depth": [1, 2, 3],
-    "readout": ["mean", "product"],
-    "learning_rate": [0.003, 0.01],
-}
-_GAP_SPACE = {"filters": [[8, 16], [8, 12, 12], [12, 16, 16]], "depth": [1, 2, 3], "learning_rate": [0.01, 0.03]}
+_DENSE_SPACE = {"filters": [[8, 16], [16, 32]], "learning_rate": [0.002, 0.005]}
+_GAP_SPACE = {"filters": [[16, 32], [16, 24, 24]], "learning_rate": [0.01, 0.03]}
 
 STUDIES.add("tuned-wine", _wine())
 STUDIES.add("tuned-mnist-dense", _mnist("model 1", "at most 1.5%", "qfe_dense", "mnist_qfe", _DENSE_SPACE))

@@ -16,16 +16,22 @@ class Stage:
     """`indices` has shape (periods, steps, batch size). A period is one Keras epoch, and ends in a point of the curves.
 
     Keras spends longer on starting an epoch than a small model spends on a pass, so a period may span several passes.
+    `shifts`, if any, has the pixels by which each batch of images is moved down and right.
     """
 
     indices: np.ndarray
+    shifts: np.ndarray | None
     passes_per_period: float
     learning_rate: float
 
     def dataset(self, samples: Samples, first_period: int) -> tf.data.Dataset:
         x, y = map(tf.constant, samples)
         batches = self.indices[first_period:].reshape(-1, self.indices.shape[-1])
-        return tf.data.Dataset.from_tensor_slices(batches).map(lambda rows: (tf.gather(x, rows), tf.gather(y, rows)))
+        data = tf.data.Dataset.from_tensor_slices(batches).map(lambda rows: (tf.gather(x, rows), tf.gather(y, rows)))
+        if self.shifts is None:
+            return data
+        shifts = tf.data.Dataset.from_tensor_slices(self.shifts[first_period:].reshape(-1, 2))
+        return tf.data.Dataset.zip(data, shifts).map(lambda batch, shift: (tf.roll(batch[0], shift, [1, 2]), batch[1]))
 
 
 def plan_stages(settings: Settings, available: int) -> list[Stage]:
@@ -37,5 +43,7 @@ def plan_stages(settings: Settings, available: int) -> list[Stage]:
         periods = epochs if settings.get("long") else min(epochs, _CURVE_POINTS)
         shape = (periods, round(epochs * rows / (periods * batch_size)), batch_size)
         stream = np.concatenate([rng.permutation(rows) for _ in range(-(-np.prod(shape) // rows))])
-        stages.append(Stage(np.resize(stream, shape), epochs / periods, settings["learning_rate"] * stage["decay"]))
+        shifts = rng.integers(-most, most + 1, (*shape[:2], 2)) if (most := settings.get("shift")) else None
+        learning_rate = settings["learning_rate"] * stage["decay"]
+        stages.append(Stage(np.resize(stream, shape), shifts, epochs / periods, learning_rate))
     return stages

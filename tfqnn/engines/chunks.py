@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,6 +17,12 @@ CHUNK_ELEMENTS = 2**22
 UNCHUNKED_ELEMENTS = 2**26
 _FEWEST_CHUNKS = 5
 _LANE_ELEMENTS, _MOST_LANES, _MOST_STEPS_IN_LANES = 2**15, 4, 40
+
+
+def threads() -> int:
+    """How many threads share an op."""
+    chosen = tf.config.threading.get_intra_op_parallelism_threads() or int(os.getenv("TF_NUM_INTRAOP_THREADS") or 0)
+    return chosen if chosen > 0 else os.cpu_count() or 1
 
 
 def rows_per_chunk(work: Workload, per_row: float, kept_per_row: float) -> int | None:

@@ -15,12 +15,15 @@ from tfqnn.compiler.pauli_plans import OUTPUT, Encoding, plan_fold, term_positio
 from tfqnn.compiler.paulis import carried_by
 from tfqnn.compiler.program import Program
 from tfqnn.engines.angles import program_angles
-from tfqnn.engines.chunks import CHUNK_ELEMENTS, UNCHUNKED_ELEMENTS, in_chunks, rows_per_chunk
+from tfqnn.engines.chunks import UNCHUNKED_ELEMENTS, in_chunks, rows_per_chunk, threads
 from tfqnn.engines.contraction import contract
 from tfqnn.engines.matrices import BlockMatrices
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.readout import by_group
 from tfqnn.engines.tensors import constant, size_of
+
+# Each block reads and writes the whole tensor, so each thread's share should stay in its own cache.
+_ELEMENTS_PER_THREAD = 2**18
 
 
 def _coordinates(encoding: Encoding, waves: list[tf.Tensor]) -> tf.Tensor:
@@ -61,7 +64,7 @@ def plan_folded(program: Program, work: Workload) -> Plan | None:
     kept = schedule.total + 3 * schedule.largest
     kernels = work.kernels
     if kernels * kept > 2 * UNCHUNKED_ELEMENTS:
-        kernels = max(1, min(UNCHUNKED_ELEMENTS // kept, CHUNK_ELEMENTS // (4 * schedule.largest)))
+        kernels = max(1, min(UNCHUNKED_ELEMENTS // kept, threads() * _ELEMENTS_PER_THREAD // schedule.largest))
 
     @cache
     def matrices() -> BlockMatrices:
