@@ -20,6 +20,8 @@ lint: .venv/installed
 
 benchmark: .venv/installed .venv-peers/installed
 	$(BIN)/python -m experiments.benchmarks ratios
+	$(BIN)/python -m experiments.benchmarks survey
+	$(BIN)/python -m experiments.benchmarks growth
 	$(BIN)/python -m experiments.benchmarks features
 
 .venv/installed: setup.py constraints.txt

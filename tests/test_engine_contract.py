@@ -24,7 +24,7 @@ from tests.oracle import (
     value_and_gradients,
 )
 from tfqnn.compiler import repeats, state_plans
-from tfqnn.engines import chunks, contraction, fold, matrices, parameter_shift, selection, state_vector
+from tfqnn.engines import chunks, contraction, fold, matrices, parameter_shift, pauli_sums, selection, state_vector
 
 seeds = st.integers(0, 2**31)
 
@@ -207,11 +207,23 @@ def test_parameter_shift_in_several_calls(monkeypatch):
     assert_case(layered_case(3), gradient="parameter_shift")
 
 
-def test_a_hamiltonian_of_many_terms(monkeypatch):
-    case = layered_case(5)
-    terms = random_observables(np.random.default_rng(0), sorted(case.circuit.all_qubits()), count=20)
-    monkeypatch.setattr("tfqnn.engines.readout.CHUNK_ELEMENTS", 1024)
-    assert_case(replace(case, observables=[sum(terms[:12]), sum(terms[12:])]), engine="state_vector")
+@pytest.mark.parametrize(
+    ("columns", "cached"), [(None, 2**18), (4, 2**18), (4, 1), (16, 1)], ids=["dense", "at once", "in rounds", "wider"]
+)
+def test_hamiltonians_of_many_terms(monkeypatch, columns, cached):
+    case = layered_case(6)
+    terms = random_observables(np.random.default_rng(0), sorted(case.circuit.all_qubits()), count=24)
+    monkeypatch.setattr(pauli_sums, "CACHED_ELEMENTS", cached)
+    monkeypatch.setattr(pauli_sums, "_best_columns", lambda sums, amplitudes, batch: columns or amplitudes)
+    uneven = [sum(terms[:15]), *terms[15:20], cirq.PauliString() * 2, sum(terms[20:])]
+    assert_case(replace(case, observables=uneven), engine="state_vector")
+
+
+def test_hamiltonians_that_share_their_terms():
+    case, rng = layered_case(5), np.random.default_rng(0)
+    terms = random_observables(rng, sorted(case.circuit.all_qubits()), count=6)
+    sums = [sum(rng.normal() * term for term in terms) for _ in range(4)]
+    assert_case(replace(case, observables=sums), engine="state_vector")
 
 
 def test_wide_states_agree_with_qsim():
@@ -264,7 +276,10 @@ def test_loops_give_the_same_eagerly_under_xla_and_exported(monkeypatch, tmp_pat
     monkeypatch.setattr(repeats, "_FEWEST_SPARED", 4)
     if starved:
         starve_memory(monkeypatch)
-    layer = tfqnn.layers.QENN("sim2", 8, engine="state_vector")
+    monkeypatch.setattr(pauli_sums, "CACHED_ELEMENTS", 1)
+    monkeypatch.setattr(pauli_sums, "_best_columns", lambda *_: 4)
+    terms = random_observables(np.random.default_rng(0), cirq.LineQubit.range(4), count=9)
+    layer = tfqnn.layers.QENN("sim2", 8, engine="state_vector", observables=[sum(terms[:7]), *terms[7:]])
     model, x = keras.Sequential([keras.Input((4,)), layer]), tf.constant(np.linspace(0, 3, 20, dtype="f").reshape(5, 4))
 
     def step(x):

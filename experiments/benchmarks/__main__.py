@@ -1,4 +1,4 @@
-"""`python -m experiments.benchmarks ratios | features | report`. Run it on an idle machine."""
+"""`python -m experiments.benchmarks ratios | survey | growth | features | report`. Run it on an idle machine."""
 
 from __future__ import annotations
 
@@ -8,11 +8,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from experiments.benchmarks import ratios
+from experiments.benchmarks import growth, ratios, survey
 from experiments.benchmarks.ratios import Row
 
 FOLDER = Path(__file__).parent
 PAGE = FOLDER.parents[1] / "docs" / "benchmarks.md"
+_COMPARISONS = {"ratios": (ratios.run, list(ratios.CONTESTS)), "survey": (survey.run, list(survey.ENTRIES))}
 
 
 def _features(phrases: Sequence[str]) -> Iterator[Row]:
@@ -36,8 +37,14 @@ def _store(kind: str, rows: Iterable[Row]) -> None:
 
 
 def _report() -> None:
-    features = [f"| {row['name']} | {ratios.figure(row['value'])} |" for row in _stored("features")]
-    tables = {"ratios": ratios.table(_stored("ratios")), "features": ["| What | ms, or MiB |", "|---|---|", *features]}
+    features = [[row["name"], ratios.figure(row["value"])] for row in _stored("features")]
+    tables = {
+        "ratios": ratios.table(_stored("ratios")),
+        "survey ratios": survey.ratio_table(_stored("survey")),
+        "survey times": survey.time_table(_stored("survey")),
+        "growth": growth.table(_stored("growth")),
+        "features": ratios.table_of(["What", "ms, or MiB"], features),
+    }
     page = PAGE.read_text(encoding="utf-8")
     for kind, lines in tables.items():
         page = re.sub(f"(?s)(?<=<!-- {kind} -->).*(?=<!-- end of {kind} -->)", "\n" + "\n".join(lines) + "\n", page)
@@ -46,14 +53,19 @@ def _report() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m experiments.benchmarks", description=__doc__)
-    parser.add_argument("command", choices=["ratios", "features", "report"])
+    parser.add_argument("command", choices=["ratios", "survey", "growth", "features", "report"])
     parser.add_argument("names", nargs="*", help="the workloads, or phrases in the features' names; by default all")
     parser.add_argument("--peer-python", default=".venv-peers/bin/python", help="has PennyLane, TensorCircuit and JAX")
     arguments = parser.parse_args()
-    if arguments.command == "ratios":
-        if unknown := [name for name in arguments.names if name not in ratios.CONTESTS]:
-            parser.error(f"unknown workloads {unknown}: choose from {list(ratios.CONTESTS)}")
-        _store("ratios", ratios.run(arguments.names, str(Path(arguments.peer_python).absolute())))
+    if arguments.command in _COMPARISONS:
+        run, known = _COMPARISONS[arguments.command]
+        if unknown := [name for name in arguments.names if name not in known]:
+            parser.error(f"unknown workloads {unknown}: choose from {known}")
+        _store(arguments.command, run(arguments.names, str(Path(arguments.peer_python).absolute())))
+    elif arguments.command == "growth":
+        if arguments.names:
+            parser.error("growth takes no names")
+        _store("growth", growth.run())
     elif arguments.command == "features":
         _store("features", _features(arguments.names))
     _report()

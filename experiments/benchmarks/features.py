@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import json
-import resource
 import socket
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -20,6 +18,8 @@ import sklearn.model_selection
 import tensorflow as tf
 
 import tfqnn
+from experiments.benchmarks.growth import growth_over_models, peak_mebibytes
+from experiments.benchmarks.interfaces import batch_times
 from experiments.benchmarks.ratios import ask
 from experiments.benchmarks.tensorflow_steps import layer_steps
 from experiments.benchmarks.timing import seconds_of, time_steps
@@ -36,12 +36,11 @@ def _uniform(*shape: int) -> np.ndarray:
 
 def _fit_step(make_model: Callable[[], keras.Model], batch: int, steps: int, scale: float = 1) -> float:
     """The median time from one batch's end to the next, in `model.fit` with Adam and nothing else set."""
-    model, ends = make_model(), []
+    model = make_model()
     model.compile("adam", "mse")
     x = scale * _uniform(batch * steps, *model.input_shape[1:])
-    callback = keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_, **__: ends.append(time.perf_counter()))
-    model.fit(x, np.ones((len(x), *model.output_shape[1:])), batch, verbose=0, callbacks=[callback])
-    return 1e3 * float(np.median(np.diff(ends)))
+    y = np.ones((len(x), *model.output_shape[1:]))
+    return 1e3 * batch_times(lambda watch: model.fit(x, y, batch, verbose=0, callbacks=[watch]))[1]
 
 
 def _convolution_step(shape: tuple[int, ...] = (50, 22, 22, 1), filters: int = 4, **options: Any) -> float:
@@ -118,14 +117,14 @@ def _once(action: Callable[[], Any]) -> Callable[[], float]:
 
 def _memory(layer: Callable[[], keras.Layer], shape: tuple[int, ...], *, trains: bool) -> float:
     """The rise of the process's peak size, in MiB. Linux only."""
-    idle = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    idle = peak_mebibytes()
     model, x = keras.Sequential([keras.Input(shape[1:]), layer()]), _uniform(*shape)
     if trains:
         model.compile("adam", lambda _, outputs: keras.ops.mean(outputs**2))
         model.fit(x, np.zeros(len(x)), batch_size=len(x), epochs=2, verbose=0)
     else:
         model.predict(x, batch_size=len(x), verbose=0)
-    return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - idle) / 1024
+    return peak_mebibytes() - idle
 
 
 def _two_convolutions() -> keras.Layer:
@@ -179,6 +178,7 @@ FEATURES: dict[str, Callable[[], float]] = {
         )
         for depth in (5, 50)
     },
+    "MiB: growth from the 20th to the 200th model that a loop trains": growth_over_models,
 }
 
 if __name__ == "__main__":

@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 
 from experiments.benchmarks.timing import Steps
-from experiments.benchmarks.workloads import ERROR_RATE, Workload
+from experiments.benchmarks.workloads import ERROR_RATE, Term, Workload
+
+# Up to here TensorCircuit gets a Hamiltonian as a dense matrix, and beyond as a sparse one.
+_WIDEST_DENSE = 11
 
 
 def _pennylane_circuit(work: Workload) -> Callable[[Any, Any], Any]:
@@ -16,7 +19,16 @@ def _pennylane_circuit(work: Workload) -> Callable[[Any, Any], Any]:
 
     gates = {"rx": qml.RX, "ry": qml.RY, "rz": qml.RZ, "zz": qml.IsingZZ, "crx": qml.CRX, "crz": qml.CRZ}
 
+    def observable(terms: list[Term]) -> Any:
+        strings = [qml.prod(*(getattr(qml, p)(q) for p, q in zip(t.paulis, t.qubits, strict=True))) for t in terms]
+        coefficients = [term.coefficient for term in terms]
+        return strings[0] if coefficients == [1] else qml.Hamiltonian(coefficients, strings)
+
+    observables = list(map(observable, work.observables))
+
     def circuit(x: Any, w: Any) -> Any:
+        if work.amplitudes:
+            qml.AmplitudeEmbedding(x, range(work.qubits), normalize=True)
         for name, qubits, angle in work.gates:
             if angle:
                 gates[name](x[..., angle[1]] if angle[0] == "x" else w[angle[1]], qubits)
@@ -24,7 +36,7 @@ def _pennylane_circuit(work: Workload) -> Callable[[Any, Any], Any]:
                 qml.CNOT(qubits)
             else:
                 qml.DepolarizingChannel(ERROR_RATE, qubits)
-        return [qml.expval(qml.prod(*map(qml.Z, zs))) for zs in work.observables]
+        return list(map(qml.expval, observables))
 
     return circuit
 
@@ -36,11 +48,17 @@ def _lightning_node(work: Workload, circuit: Callable[..., Any]) -> Any:
     return qml.QNode(circuit, device, diff_method="adjoint", device_vjp=True)
 
 
-def lightning_steps(work: Workload, x: np.ndarray, w: np.ndarray) -> Steps:
+def lightning_steps(work: Workload, x: np.ndarray, w: np.ndarray, *, learns: bool = True) -> Steps:
     import pennylane as qml
 
     node = _lightning_node(work, _pennylane_circuit(work))
-    gradient = qml.grad(lambda v: qml.numpy.mean((qml.numpy.stack(node(x, v)) - 1) ** 2))
+
+    def loss(weights: Any) -> Any:
+        return qml.numpy.mean((qml.numpy.stack(node(x, weights)) - 1) ** 2)
+
+    if not learns:
+        return lambda count: ([loss(w) for _ in range(count)][-1], 0.0)
+    gradient = qml.grad(loss)
 
     def steps(count: int) -> tuple[Any, Any]:
         results = [gradient(qml.numpy.array(w, requires_grad=True)) for _ in range(count)]
@@ -73,10 +91,17 @@ def pennylane_natural_steps(work: Workload, x: np.ndarray, w: np.ndarray) -> Ste
     return steps
 
 
-def _jax_steps(model: Callable[[Any, Any], Any], x: np.ndarray, w: np.ndarray) -> Steps:
+def _jax_steps(model: Callable[[Any, Any], Any], x: np.ndarray, w: np.ndarray, learns: bool) -> Steps:
     import jax
 
-    step = jax.value_and_grad(lambda v, rows: ((model(rows, v) - 1) ** 2).mean())
+    def loss_of(weights: Any, rows: Any) -> Any:
+        return ((model(rows, weights) - 1) ** 2).mean()
+
+    def loss_alone(weights: Any, rows: Any) -> Any:
+        loss = loss_of(weights, rows)
+        return loss, jax.numpy.full_like(weights, loss)  # moves the weights, so that the loop cannot be skipped
+
+    step = jax.value_and_grad(loss_of) if learns else loss_alone
 
     @jax.jit
     def steps(weights: Any, rows: Any, count: Any, learning_rate: Any) -> Any:
@@ -89,28 +114,41 @@ def _jax_steps(model: Callable[[Any, Any], Any], x: np.ndarray, w: np.ndarray) -
     return lambda count: steps(w, x, count, 0.0)
 
 
-def pennylane_jax_steps(work: Workload, x: np.ndarray, w: np.ndarray) -> Steps:
+def pennylane_jax_steps(work: Workload, x: np.ndarray, w: np.ndarray, *, learns: bool = True) -> Steps:
     import jax.numpy as jnp
     import pennylane as qml
 
     device = qml.device("default.mixed", wires=work.qubits) if work.is_noisy else qml.device("default.qubit")
     node = qml.QNode(_pennylane_circuit(work), device, interface="jax")
-    return _jax_steps(lambda rows, v: jnp.stack(node(rows, v)), x, w)
+    return _jax_steps(lambda rows, v: jnp.stack(node(rows, v)), x, w, learns)
 
 
-def tensorcircuit_steps(work: Workload, x: np.ndarray, w: np.ndarray, **readout: Any) -> Steps:
+def tensorcircuit_steps(work: Workload, x: np.ndarray, w: np.ndarray, *, learns: bool = True, **readout: Any) -> Steps:
     import jax
     import tensorcircuit as tc
 
     tc.set_backend("jax")
 
+    def reader(terms: list[Term]) -> Callable[[Any], Any]:
+        if terms == [Term("Z" * len(terms[0].qubits), terms[0].qubits)]:
+            return lambda circuit: circuit.expectation_ps(z=list(terms[0].qubits), **readout).real
+        strings = np.zeros((len(terms), work.qubits), int)
+        for string, term in zip(strings, terms, strict=True):
+            string[list(term.qubits)] = ["IXYZ".index(pauli) for pauli in term.paulis]
+        tabulate = tc.quantum.PauliStringSum2Dense if work.qubits <= _WIDEST_DENSE else tc.quantum.PauliStringSum2COO
+        matrix = tabulate(strings.tolist(), [term.coefficient for term in terms])
+        return lambda circuit: tc.templates.measurements.operator_expectation(circuit, matrix)
+
+    readers = list(map(reader, work.observables))
+
     def model(row: Any, v: Any) -> Any:
-        circuit = (tc.DMCircuit if work.is_noisy else tc.Circuit)(work.qubits)
+        start = {"inputs": row / jax.numpy.linalg.norm(row)} if work.amplitudes else {}
+        circuit = (tc.DMCircuit if work.is_noisy else tc.Circuit)(work.qubits, **start)
         for name, qubits, angle in work.gates:
             options = {"theta": (row if angle[0] == "x" else v)[angle[1]]} if angle else {}
             if name == "depolarize":
                 name, options = "depolarizing", dict.fromkeys(("px", "py", "pz"), ERROR_RATE / 3)
             getattr(circuit, "rzz" if name == "zz" else name)(*qubits, **options)
-        return jax.numpy.stack([circuit.expectation_ps(z=list(zs), **readout).real for zs in work.observables])
+        return jax.numpy.stack([read(circuit) for read in readers])
 
-    return _jax_steps(jax.vmap(model, (0, None)), x, w)
+    return _jax_steps(jax.vmap(model, (0, None)), x, w, learns)

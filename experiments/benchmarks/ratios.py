@@ -55,31 +55,35 @@ def ask(module: str, *arguments: str, python: str = sys.executable, **environmen
     return json.loads(result.stdout.splitlines()[-1])
 
 
-def _measure(library: str, workload: str, peer_python: str) -> Row:
-    return ask(
-        "timing", library, workload, python=peer_python if LIBRARIES[library][0] == "peer_steps" else sys.executable
-    )
+def measure(library: str, workload: str, peer_python: str, *arguments: str) -> Row:
+    python = peer_python if LIBRARIES[library][0] == "peer_steps" else sys.executable
+    return ask("timing", library, workload, *arguments, python=python)
+
+
+def check_agreement(workload: str, ours: Row, other: Row) -> None:
+    work = WORKLOADS[workload]
+    # A sliced convolution sees other rows than ours, and trajectories are random.
+    is_comparable = not work.images and not (work.is_noisy and other["library"] == "tfq")
+    if is_comparable and not all(math.isclose(ours[k], other[k], rel_tol=5e-3) for k in ("loss", "gradient_norm")):
+        raise RuntimeError(f"The libraries disagree: {ours} and {other}")
 
 
 def run(names: Sequence[str], peer_python: str) -> Iterator[Row]:
     for name in names or CONTESTS:
         contest = CONTESTS[name]
-        rows = [_measure(library, contest.workload, peer_python) for library in (*contest.ours, *contest.rivals)]
-        work = WORKLOADS[contest.workload]
+        rows = [measure(library, contest.workload, peer_python) for library in (*contest.ours, *contest.rivals)]
         for row in rows:
-            # A sliced convolution sees other rows than ours, and trajectories are random.
-            is_comparable = not work.images and not (work.is_noisy and row["library"] == "tfq")
-            keys = ("loss", "gradient_norm") if is_comparable else ()
-            if not all(math.isclose(row[key], rows[0][key], rel_tol=5e-3) for key in keys):
-                raise RuntimeError(f"The libraries disagree: {rows[0]} and {row}")
+            check_agreement(contest.workload, rows[0], row)
             yield row | {"name": name}
 
 
+def table_of(heading: Sequence[str], lines: Sequence[Sequence[str]]) -> list[str]:
+    first, *others = ("| " + " | ".join(cells) + " |" for cells in (heading, *lines))
+    return [first, "|---" * len(heading) + "|", *others]
+
+
 def table(rows: Sequence[Row]) -> list[str]:
-    lines = [
-        "| Workload | tfqnn, ms | Without XLA, ms | First step, s | Fastest other library | Its ms | Ratio | Target |"
-    ]
-    lines.append("|---" * 8 + "|")
+    lines = []
     for name, contest in CONTESTS.items():
         found = {row["library"]: row for row in rows if row["name"] == name}
         if not found:
@@ -89,11 +93,12 @@ def table(rows: Sequence[Row]) -> list[str]:
         rival = min((found[library] for library in contest.rivals), key=lambda row: row["step_ms"])
         cells = [name, *(figure(value) for value in (ours["step_ms"], plain["step_ms"], ours["first_call_s"]))]
         cells += [rival["library"], figure(rival["step_ms"]), f"**{figure(rival['step_ms'] / ours['step_ms'])}x**"]
-        lines.append("| " + " | ".join([*cells, f"{contest.target:,}x" if contest.target else "see below"]) + " |")
-    return lines
+        lines.append([*cells, f"{contest.target:,}x" if contest.target else "see below"])
+    ours_heading = ["tfqnn, ms", "Without XLA, ms", "First step, s"]
+    return table_of(["Workload", *ours_heading, "Fastest other library", "Its ms", "Ratio", "Target"], lines)
 
 
-def figure(value: float) -> str:
-    """Three significant digits, without an exponent."""
-    rounded = float(f"{value:.3g}")
+def figure(value: float, digits: int = 3) -> str:
+    """So many significant digits, without an exponent."""
+    rounded = float(f"{value:.{digits}g}")
     return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:g}"

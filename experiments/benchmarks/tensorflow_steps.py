@@ -30,7 +30,7 @@ _GATES: dict[str, Callable[[Any], cirq.Gate]] = {
 }
 
 
-def to_cirq(work: Workload) -> tuple[cirq.Circuit, list[Any], list[Any], list[cirq.PauliString]]:
+def to_cirq(work: Workload) -> tuple[cirq.Circuit, list[Any], list[Any], list[cirq.PauliSum]]:
     """The circuit, its feature symbols, its weight symbols, and the observables."""
     line = cirq.LineQubit.range(work.qubits)
     symbols = {"x": list(sympy.symbols(f"x:{work.qubits}")), "w": list(sympy.symbols(f"w:{work.weights}"))}
@@ -38,18 +38,25 @@ def to_cirq(work: Workload) -> tuple[cirq.Circuit, list[Any], list[Any], list[ci
         _GATES[name](angle and symbols[angle[0]][angle[1]]).on(*(line[qubit] for qubit in qubits))
         for name, qubits, angle in work.gates
     )
-    observables: list[cirq.PauliString] = [cirq.PauliString(cirq.Z(line[q]) for q in zs) for zs in work.observables]
+    observables = [
+        cirq.PauliSum.from_pauli_strings(
+            [cirq.DensePauliString(t.paulis, coefficient=t.coefficient).on(*(line[q] for q in t.qubits)) for t in terms]
+        )
+        for terms in work.observables
+    ]
     return circuit, symbols["x"], symbols["w"], observables
 
 
-def layer_steps(model: Callable[[tf.Tensor], tf.Tensor], x: np.ndarray, weights: Any, *, xla: bool = False) -> Steps:
+def layer_steps(
+    model: Callable[[tf.Tensor], tf.Tensor], x: np.ndarray, weights: Any, *, xla: bool = False, learns: bool = True
+) -> Steps:
     @tf.function(jit_compile=xla)
     def steps(rows: tf.Tensor, count: tf.Tensor, learning_rate: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         loss, gradient = 0.0, tf.zeros(weights.shape)
         for _ in tf.range(count):
             with tf.GradientTape() as tape:
                 loss = tf.reduce_mean((model(rows) - 1) ** 2)
-            gradient = tf.reshape(tape.gradient(loss, weights), weights.shape)
+            gradient = tf.reshape(tape.gradient(loss, weights) if learns else gradient + loss, weights.shape)
             weights.assign_sub(learning_rate * gradient)  # so that no compiler can lift the work out of the loop
         return loss, gradient
 
@@ -57,7 +64,12 @@ def layer_steps(model: Callable[[tf.Tensor], tf.Tensor], x: np.ndarray, weights:
     return lambda count: steps(rows, tf.constant(count), tf.constant(0.0))
 
 
-def tfqnn_steps(work: Workload, x: np.ndarray, w: np.ndarray, *, xla: bool = False, **options: Any) -> Steps:
+def batch_of(work: Workload, x: np.ndarray) -> np.ndarray:
+    """What a layer takes: a convolution cuts its own patches."""
+    return np.random.default_rng(0).uniform(0, np.pi, work.images).astype("float32") if work.images else x
+
+
+def tfqnn_layer(work: Workload, w: np.ndarray, **options: Any) -> tfqnn.layers.QuantumLayer:
     circuit, features, weights, observables = to_cirq(work)
     layer: tfqnn.layers.QuantumLayer
     if work.images:
@@ -69,20 +81,28 @@ def tfqnn_steps(work: Workload, x: np.ndarray, w: np.ndarray, *, xla: bool = Fal
             weight_symbols=weights,
             observable=observables[0],
             use_bias=False,
+            **options,
         )
-        x = np.random.default_rng(0).uniform(0, np.pi, work.images).astype("float32")
+    elif work.amplitudes:
+        layer = tfqnn.layers.PQC(circuit, encoding="amplitude", observables=observables, **options)
+        w = w[[weights.index(sympy.Symbol(name)) for name in tfqnn.circuits.symbol_names(circuit)]]
     else:
         layer = tfqnn.layers.CircuitLayer(circuit, features, observables, weight_symbols=weights, **options)
-    layer.build(x.shape)
+    layer.build(work.images or (work.rows, work.features))
     layer.kernel.assign(np.broadcast_to(w, layer.kernel.shape))
-    return layer_steps(layer, x, layer.kernel, xla=xla)
+    return layer
+
+
+def tfqnn_steps(work: Workload, x: np.ndarray, w: np.ndarray, *, xla: bool = False, **options: Any) -> Steps:
+    layer = tfqnn_layer(work, w, **options)
+    return layer_steps(layer, batch_of(work, x), layer.kernel, xla=xla)
 
 
 def tfqnn_natural_steps(work: Workload, x: np.ndarray, w: np.ndarray) -> Steps:
     return tfqnn_steps(work, x, w, gradient=tfqnn.NaturalGradient())
 
 
-def tfq_steps(work: Workload, x: np.ndarray, w: np.ndarray) -> Steps:
+def tfq_steps(work: Workload, x: np.ndarray, w: np.ndarray, *, learns: bool = True) -> Steps:
     import tensorflow_quantum as tfq
 
     circuit, features, weight_symbols, observables = to_cirq(work)
@@ -98,4 +118,4 @@ def tfq_steps(work: Workload, x: np.ndarray, w: np.ndarray) -> Steps:
     def model(rows: tf.Tensor) -> tf.Tensor:
         return op(programs, names, tf.concat([rows, tf.tile(weights[None], [len(x), 1])], 1), sums, *repetitions)
 
-    return layer_steps(model, x, weights)
+    return layer_steps(model, x, weights, learns=learns)

@@ -1,4 +1,7 @@
-"""Times one library on one workload, in its own process: `python -m experiments.benchmarks.timing LIBRARY NAME`."""
+"""Times one library on one workload, in its own process: `python -m experiments.benchmarks.timing LIBRARY NAME`.
+
+With `forward` as a third argument, another library is timed without the gradient too.
+"""
 
 from __future__ import annotations
 
@@ -22,12 +25,16 @@ SLICE_ROWS, NOISY_SLICE_ROWS = 405, 4
 # Short steps run this many to a call, as with Keras's `steps_per_execution`, since a call alone costs about 0.2 ms.
 STEPS_PER_CALL, SHORT_STEP = 32, 0.005
 SECONDS, FEWEST_CALLS = 2.0, 3
+# Calls that add up to this are enough, however few.
+MOST_SECONDS = 6.0
 
 # The module, its function, and that function's options.
 LIBRARIES: dict[str, tuple[str, str, dict[str, Any]]] = {
     "tfqnn": ("tensorflow_steps", "tfqnn_steps", {}),
     "tfqnn-xla": ("tensorflow_steps", "tfqnn_steps", {"xla": True}),
     "tfqnn-natural": ("tensorflow_steps", "tfqnn_natural_steps", {}),
+    "tfqnn-state_vector": ("tensorflow_steps", "tfqnn_steps", {"engine": "state_vector"}),
+    "tfqnn-pauli": ("tensorflow_steps", "tfqnn_steps", {"engine": "pauli"}),
     "tfq": ("tensorflow_steps", "tfq_steps", {}),
     "lightning": ("peer_steps", "lightning_steps", {}),
     "pennylane-jax": ("peer_steps", "pennylane_jax_steps", {}),
@@ -43,9 +50,9 @@ def seconds_of(action: Callable[[], Any]) -> float:
     return time.perf_counter() - start
 
 
-def median_seconds(action: Callable[[], Any]) -> float:
+def median_seconds(action: Callable[[], Any], seconds: float = SECONDS) -> float:
     times: list[float] = []
-    while len(times) < FEWEST_CALLS or sum(times) < SECONDS:
+    while sum(times) < (seconds if len(times) >= FEWEST_CALLS else MOST_SECONDS):
         times.append(seconds_of(action))
     return statistics.median(times)
 
@@ -57,16 +64,17 @@ def time_steps(steps: Steps) -> dict[str, float]:
         results[:] = map(np.asarray, steps(count))
 
     first = seconds_of(lambda: run(1))
-    count = STEPS_PER_CALL if seconds_of(lambda: run(1)) < SHORT_STEP else 1
+    second = seconds_of(lambda: run(1))
+    count = STEPS_PER_CALL if second < SHORT_STEP else 1
     return {
-        "step_ms": 1e3 * median_seconds(lambda: run(count)) / count,
+        "step_ms": 1e3 * (second if second > MOST_SECONDS else median_seconds(lambda: run(count)) / count),
         "first_call_s": first,
         "loss": float(results[0]),
         "gradient_norm": float(np.linalg.norm(results[1])),
     }
 
 
-def measure(library: str, name: str) -> dict[str, Any]:
+def measure(library: str, name: str, forward: str = "") -> dict[str, Any]:
     work, (module, function, options) = WORKLOADS[name], LIBRARIES[library]
     rows, scale = work.rows, 1.0
     if work.images and not library.startswith("tfqnn"):
@@ -75,6 +83,8 @@ def measure(library: str, name: str) -> dict[str, Any]:
     make_steps = getattr(importlib.import_module(f"experiments.benchmarks.{module}"), function)
     row = time_steps(make_steps(work, *work.inputs(rows), **options))
     row["step_ms"] *= scale
+    if forward:
+        row["forward_ms"] = scale * time_steps(make_steps(work, *work.inputs(rows), learns=False, **options))["step_ms"]
     return {"library": library, "workload": name} | {key: float(f"{value:.5g}") for key, value in row.items()}
 
 

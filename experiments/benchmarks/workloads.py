@@ -23,15 +23,30 @@ class Gate(NamedTuple):
     angle: tuple[str, int] | None = None  # ("x", i) for a feature, ("w", j) for a weight
 
 
+class Term(NamedTuple):
+    paulis: str  # one of X, Y and Z for each qubit
+    qubits: Qubits
+    coefficient: float = 1.0
+
+
+def _zs(*qubits: int) -> list[Term]:
+    return [Term("Z" * len(qubits), qubits)]
+
+
 @dataclass
 class Workload:
-    qubits: int  # also the number of features
+    qubits: int
     rows: int  # circuits per filter in one step: samples, or samples times patches
-    observables: list[Qubits]  # each a product of Zs
+    observables: list[list[Term]]
     filters: int = 1
     images: tuple[int, ...] = ()  # for a convolution, the shape of the batch that the rows are cut from
     gates: list[Gate] = field(default_factory=list)
     weights: int = 0
+    amplitudes: bool = False  # the features, normalized, are the first state
+
+    @property
+    def features(self) -> int:
+        return 2**self.qubits if self.amplitudes else self.qubits
 
     @property
     def is_noisy(self) -> bool:
@@ -56,7 +71,11 @@ class Workload:
         """Features and weights."""
         generator = np.random.default_rng(0)
         weights = generator.uniform(-np.pi, np.pi, self.weights).astype("float32")
-        return generator.uniform(0, np.pi, (rows, self.qubits)).astype("float32"), weights
+        return generator.uniform(0, np.pi, (rows, self.features)).astype("float32"), weights
+
+
+def _each_z(qubits: int) -> list[list[Term]]:
+    return [_zs(qubit) for qubit in range(qubits)]
 
 
 def _ring(qubits: int) -> list[Qubits]:
@@ -64,7 +83,7 @@ def _ring(qubits: int) -> list[Qubits]:
 
 
 def _qian_model(qubits: int, rows: int, *, trains_embedding: bool) -> Workload:
-    work = Workload(qubits, rows, [(0,)])
+    work = Workload(qubits, rows, [_zs(0)])
     brick = [(qubit, qubit + 1) for start in (0, 1) for qubit in range(start, qubits - 1, 2)]
     if trains_embedding:
         work.encode("rx")
@@ -80,7 +99,7 @@ def _qian_model(qubits: int, rows: int, *, trains_embedding: bool) -> Workload:
 
 def _reupload(qubits: int, layers: int, rows: int) -> Workload:
     """Every qubit is read and the CNOT ring spans the register, so the light cone is the whole circuit."""
-    work = Workload(qubits, rows, [(qubit,) for qubit in range(qubits)])
+    work = Workload(qubits, rows, _each_z(qubits))
     for _ in range(layers):
         work.encode("rx")
         work.rotate("ry", "rz")
@@ -89,7 +108,7 @@ def _reupload(qubits: int, layers: int, rows: int) -> Workload:
 
 
 def _convolution(kernel: int, batch: int, side: int, observable: Qubits, filters: int) -> Workload:
-    return Workload(kernel**2, batch * (side - kernel + 1) ** 2, [observable], filters, (batch, side, side, 1))
+    return Workload(kernel**2, batch * (side - kernel + 1) ** 2, [_zs(*observable)], filters, (batch, side, side, 1))
 
 
 def _qcnn() -> Workload:
@@ -118,6 +137,35 @@ def _noisy(work: Workload) -> Workload:
     return replace(work, gates=gates)
 
 
+def _scramble(work: Workload, layers: int, uploads_every: int | None) -> Workload:
+    """Layers of a random rotation on each qubit, then random entanglers between random pairs."""
+    generator = np.random.default_rng([work.qubits, layers])
+    for layer in range(layers):
+        if uploads_every and layer % uploads_every == 0:
+            work.encode("ry")
+        for qubit in range(work.qubits):
+            work.train(str(generator.choice(["rx", "ry", "rz"])), [(qubit,)])
+        order = generator.permutation(work.qubits).tolist()
+        for pair in zip(order[::2], order[1::2], strict=False):
+            if (name := str(generator.choice(["cnot", "crx", "crz", "zz"]))) == "cnot":
+                work.entangle([pair])
+            else:
+                work.train(name, [pair])
+    return work
+
+
+def _random(qubits: int, layers: int, rows: int) -> Workload:
+    return _scramble(Workload(qubits, rows, _each_z(qubits)), layers, uploads_every=5)
+
+
+def _hamiltonian(qubits: int, rows: int) -> Workload:
+    generator, terms = np.random.default_rng(qubits), []
+    for _ in range(200):
+        support = tuple(generator.permutation(qubits)[: generator.integers(2, 6)].tolist())
+        terms.append(Term("".join(generator.choice(list("XYZ"), len(support))), support, generator.normal() / 4))
+    return _scramble(Workload(qubits, rows, [terms]), 5, uploads_every=5)
+
+
 WORKLOADS = {
     "wine-qnnn": _qian_model(13, rows=4, trains_embedding=False),
     "synthetic-qenn": _qian_model(16, rows=4, trains_embedding=True),
@@ -131,4 +179,17 @@ WORKLOADS = {
     "noisy-wine-qnnn": _noisy(_qian_model(13, rows=4, trains_embedding=False)),
     "noisy-reupload-6": _noisy(_reupload(6, layers=3, rows=32)),
     "noisy-qfe-conv": _noisy(_qfe()),
+    # Named by qubits, layers and rows.
+    **{
+        f"random-{qubits}x{layers}x{rows}": _random(qubits, layers, rows)
+        for qubits, layers, rows in [
+            *[(2, 3, 1), (2, 3, 10_000), (4, 100, 32), (6, 4, 10_000), (8, 25, 1)],
+            *[(10, 25, 64), (14, 25, 4), (18, 8, 1), (24, 6, 1)],
+        ]
+    },
+    "hamiltonian-10x5x32": _hamiltonian(10, rows=32),
+    "hamiltonian-16x5x1": _hamiltonian(16, rows=1),
+    "amplitude-10x6x32": _scramble(Workload(10, 32, _each_z(10), amplitudes=True), 6, uploads_every=None),
+    "noisy-5x8x16": _noisy(_random(5, 8, 16)),
+    "convolution-9x4x1152": _scramble(_convolution(3, 8, 14, (1, 4, 7), filters=3), 4, uploads_every=5),
 }

@@ -4,8 +4,9 @@ import itertools
 import cirq
 import numpy as np
 import pytest
+import scipy.linalg
 
-from tfqnn.circuits import assemble, gate_angle_matrix, state_preparation, substitute
+from tfqnn.circuits import assemble, state_preparation, substitute
 
 X = np.array([0.3, -0.8, 0.5])
 
@@ -53,7 +54,9 @@ def test_amplitude_encoding_prepares_any_real_vector(n):
     for level in range(n):
         halves = vector.reshape(2**level, 2, -1)
         left, right = (halves[..., 0] if level == n - 1 else np.linalg.norm(halves, axis=-1)).T
-        angles.extend(2 * np.arctan2(right, left) @ gate_angle_matrix(level))
+        # With the controls in state j, the CNOTs before gate i negate its angle popcount(j & gray(i)) times.
+        signs = scipy.linalg.hadamard(2**level)[:, [i ^ i >> 1 for i in range(2**level)]]
+        angles.extend(2 * np.arctan2(right, left) @ signs / 2**level)
     np.testing.assert_allclose(encoded_state("amplitude", 2**n, angles), vector / np.linalg.norm(vector), atol=1e-12)
 
 

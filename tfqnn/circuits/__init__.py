@@ -1,6 +1,6 @@
 """Encodings, ansätze and the saved form of circuits. This package needs only Cirq, NumPy and SymPy."""
 
-from tfqnn.circuits.amplitudes import gate_angle_matrix, state_preparation
+from tfqnn.circuits.amplitudes import state_preparation
 from tfqnn.circuits.ansatzes import random_circuit
 from tfqnn.circuits.assembly import Template, assemble, check_choices
 from tfqnn.circuits.expressions import Tree, from_tree, symbols_of, to_tree
@@ -30,7 +30,6 @@ __all__ = [
     "circuit_to_config",
     "encoding_names",
     "from_tree",
-    "gate_angle_matrix",
     "natural_key",
     "observables_from_config",
     "observables_to_config",

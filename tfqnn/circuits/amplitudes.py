@@ -6,8 +6,6 @@ import cirq
 import numpy as np
 import sympy
 
-from tfqnn.circuits.checks import check_count
-
 MAX_AMPLITUDE_QUBITS = 16  # the preparation has about 2**(n + 1) gates
 
 
@@ -35,24 +33,6 @@ def state_preparation(qubits: Sequence[cirq.Qid], symbols: Sequence[str | sympy.
             if level:
                 operations.append(cirq.CNOT(qubits[level - flipped_bit.bit_length()], target))
     return cirq.Circuit(operations)
-
-
-def gate_angle_matrix(level: int) -> np.ndarray:
-    """Returns the matrix for which `gate_angles = tree_angles @ matrix` on one level of `state_preparation`.
-
-    Split the amplitudes into 2**level blocks. Then `tree_angles[j] = 2 * atan2(right, left)`, where left and right
-    are the norms of the halves of block j or, on the last level, its two signed amplitudes.
-
-    Example:
-        >>> gate_angle_matrix(1).tolist()
-        [[0.5, 0.5], [0.5, -0.5]]
-    """
-    check_count("level", level, minimum=0)
-    # With the controls in state j, the CNOTs before gate i negate its angle popcount(j & gray(i)) times.
-    hadamard = np.ones((1, 1), dtype=np.int8)
-    for _ in range(level):
-        hadamard = np.block([[hadamard, hadamard], [hadamard, -hadamard]])
-    return hadamard[:, gray_codes(level)] / float(2**level)
 
 
 def gray_codes(bits: int) -> np.ndarray:

@@ -7,7 +7,7 @@ import cirq
 import numpy as np
 import sympy
 
-from tfqnn.circuits.checks import check_count
+from tfqnn.circuits.checks import check_count, check_size
 
 Ansatz = Callable[[Sequence[cirq.Qid], int, Iterator[sympy.Symbol]], Iterator[cirq.Operation]]
 """Takes the qubits, the index of the layer and a supply of fresh weights."""
@@ -25,6 +25,11 @@ def _ring(edges: _Targets) -> _Targets:
     return edges if len(edges) > 2 else edges[: len(edges) - 1]
 
 
+def _all_pairs(n: int) -> _Targets:
+    check_size(n * (n - 1))
+    return [(i, j) for i in reversed(range(n)) for j in reversed(range(n)) if i != j]
+
+
 # Where a gate goes on n qubits. Pairs are (control, target).
 _PATTERNS: dict[str, Callable[[int], _Targets]] = {
     "all": lambda n: [(i,) for i in range(n)],
@@ -33,7 +38,7 @@ _PATTERNS: dict[str, Callable[[int], _Targets]] = {
     "cycle": lambda n: _ring([(i, (i + 1) % n) for i in range(n)]),
     "line": lambda n: [(i, i - 1) for i in range(n - 1, 0, -1)],
     "ends": lambda n: [(n - 1, 0)] if n > 2 else [],
-    "full": lambda n: [(i, j) for i in reversed(range(n)) for j in reversed(range(n)) if i != j],
+    "full": _all_pairs,
     "even": lambda n: [(i + 1, i) for i in range(0, n - 1, 2)],
     "odd": lambda n: [(i + 1, i) for i in range(1, n - 1, 2)],
     "ring": lambda n: _ring([(i, (i + 1) % n) for i in reversed(range(n))]),

@@ -9,7 +9,7 @@ import sympy
 
 from tfqnn.circuits.amplitudes import MAX_AMPLITUDE_QUBITS, state_preparation
 from tfqnn.circuits.ansatzes import ANSATZES
-from tfqnn.circuits.checks import check_count
+from tfqnn.circuits.checks import check_count, check_size
 from tfqnn.circuits.encodings import AMPLITUDE, ENCODINGS
 from tfqnn.circuits.placement import Block, build_block, choose_qubits
 from tfqnn.circuits.registry import ANSATZ_REGISTRY, ENCODING_REGISTRY, Builder
@@ -81,6 +81,7 @@ def assemble(
     """
     check_count("features", features)
     check_count("depth", depth)
+    check_size(max(features, depth))
     if weight_symbols is not None and isinstance(ansatz, str):
         raise ValueError(f"`weight_symbols` orders the symbols of an ansatz circuit, but ansatz={ansatz!r} is a name.")
     encoder, trainer = ENCODING_REGISTRY.resolve(encoding), ANSATZ_REGISTRY.resolve(ansatz)
@@ -93,24 +94,32 @@ def assemble(
     if is_amplitude:
         _check_amplitude(features, len(register), reupload or input_scaling)
         inputs = [f"a{index}" for index in range(2 ** len(register) - 1)]
-        uploads = [state_preparation(register, inputs)]
+        turns, uploads = 1, iter([state_preparation(register, inputs)])
     else:
         inputs = [f"x{index}" for index in range(features)]
         upload = build_block("encoding", ENCODINGS[encoder] if isinstance(encoder, str) else encoder, register)
         _check_takes_features(upload.symbols)
         passes = depth if reupload else 1
-        uploads = [turn for _ in range(passes) for turn in _turns(upload, inputs, scales if input_scaling else None)]
+        turns = passes * -(-features // len(upload.symbols))
+        uploads = (turn for _ in range(passes) for turn in _turns(upload, inputs, scales if input_scaling else None))
 
-    parts = [part for turn in uploads for part in (turn, next(blocks))]
-    parts += itertools.islice(blocks, 0 if reupload else depth - 1)
+    first_upload, first_block = next(uploads), next(blocks)
+    further_blocks = 0 if reupload else depth - 1
+    check_size(turns * _size(first_upload) + (turns + further_blocks) * _size(first_block))
+    parts = [first_upload, first_block, *(part for turn in uploads for part in (turn, next(blocks)))]
+    parts += itertools.islice(blocks, further_blocks)
     return Template(
         circuit=cirq.Circuit.from_moments(*itertools.chain.from_iterable(parts)),
         qubits=register,
         input_symbols=tuple(inputs),
         weight_symbols=(*weights.names, *scales.names),
         scale_symbols=tuple(scales.names),
-        preparation_moments=len(uploads[0]) if is_amplitude else 0,
+        preparation_moments=len(first_upload) if is_amplitude else 0,
     )
+
+
+def _size(circuit: cirq.Circuit) -> int:
+    return sum(map(len, circuit))
 
 
 class _Fresh(Iterator[sympy.Symbol]):

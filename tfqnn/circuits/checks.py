@@ -2,8 +2,20 @@
 
 import numbers
 
+# For circuits that are assembled, saved or loaded.
+MAX_QUBITS, MAX_OPERATIONS = 10_000, 1_000_000
+
 
 def check_count(argument: str, value: object, minimum: int = 1) -> None:
     """Raises a `ValueError` unless `value` is an integer of at least `minimum`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
         raise ValueError(f"`{argument}` must be an integer of at least {minimum}. Received: {argument}={value!r}")
+
+
+def check_size(operations: int) -> None:
+    """Refuses a circuit before it is built."""
+    if operations > MAX_OPERATIONS:
+        raise ValueError(
+            f"A layer's circuit takes at most {MAX_OPERATIONS:,} operations, and this one would have about "
+            f"{operations:,} or more. Use less `depth`, or fewer qubits or features."
+        )

@@ -7,6 +7,7 @@ import cirq
 import sympy
 
 from tfqnn.circuits.ansatzes import zz
+from tfqnn.circuits.checks import check_size
 
 AMPLITUDE = "amplitude"
 """The one encoding whose angles are not features: see `amplitudes`."""
@@ -27,6 +28,7 @@ _rz = _on_each_qubit(lambda x: [cirq.H, cirq.rz(x)])
 
 
 def _iqp(qubits: Sequence[cirq.Qid]) -> Iterator[cirq.Operation]:
+    check_size(len(qubits) * (len(qubits) - 1) // 2)
     yield from _rz(qubits)
     for (first, x), (second, y) in itertools.combinations(_features(qubits), 2):
         yield zz(x * y).on(first, second)

@@ -7,7 +7,8 @@ import cirq
 import numpy as np
 import sympy
 
-MAX_QUBITS = 10_000
+from tfqnn.circuits.checks import MAX_QUBITS
+
 MAX_MATRIX_QUBITS = 5
 _PAULIS = "IXYZ"  # in the order of Cirq's Pauli masks
 _TOLERANCE = 1e-5  # admits matrices that were computed in single precision

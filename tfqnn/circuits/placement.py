@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import cirq
 
-from tfqnn.circuits.checks import check_count
+from tfqnn.circuits.checks import MAX_QUBITS, check_count
 from tfqnn.circuits.registry import Builder
 from tfqnn.circuits.symbols import names_in_order, symbol_names
 
@@ -16,6 +16,15 @@ class Block(NamedTuple):
 
     circuit: cirq.AbstractCircuit
     symbols: list[str]
+
+
+def _line(count: int) -> list[cirq.LineQubit]:
+    if count > MAX_QUBITS:
+        raise ValueError(
+            f"A layer takes at most {MAX_QUBITS:,} qubits, and this one would have {count:,}. Give fewer `qubits`, or a "
+            "smaller `kernel_size`."
+        )
+    return cirq.LineQubit.range(count)
 
 
 def choose_qubits(
@@ -29,10 +38,10 @@ def choose_qubits(
         )
         # An encoding that shares no qubit with the ansatz could not feed it, so it is moved onto the ansatz.
         own = encoded | trained if encoded & trained else trained or encoded
-        return tuple(sorted(own) or cirq.LineQubit.range(default))
+        return tuple(sorted(own) or _line(default))
     if isinstance(qubits, numbers.Integral):
         check_count("qubits", qubits)
-        return tuple(cirq.LineQubit.range(int(qubits)))
+        return tuple(_line(int(qubits)))
     chosen = list(qubits) if isinstance(qubits, Iterable) else []
     are_qubits = all(isinstance(qubit, cirq.Qid) and qubit.dimension == 2 for qubit in chosen)
     if not chosen or not are_qubits or len(set(chosen)) != len(chosen):

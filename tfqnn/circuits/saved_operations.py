@@ -15,12 +15,11 @@ from typing import Any
 
 import cirq
 
+from tfqnn.circuits.checks import MAX_OPERATIONS
 from tfqnn.circuits.decomposition import parts_of
 from tfqnn.circuits.gate_table import MAX_MATRIX_QUBITS, ROWS_BY_CLASS, ROWS_BY_NAME
 from tfqnn.circuits.saved_values import check_nesting, expect, expect_list, load_value, save_value
 from tfqnn.circuits.symbols import body_of
-
-MAX_OPERATIONS = 1_000_000
 
 
 def save_moments(circuit: cirq.AbstractCircuit, indices: Mapping[cirq.Qid, int], depth: int = 0) -> list[Any]:

@@ -12,8 +12,8 @@ from typing import Any
 import cirq
 
 from tfqnn.circuits.assembly import Template
-from tfqnn.circuits.gate_table import MAX_QUBITS
-from tfqnn.circuits.saved_operations import MAX_OPERATIONS, MomentLoader, load_qubit_indices, save_moments
+from tfqnn.circuits.checks import MAX_OPERATIONS, MAX_QUBITS
+from tfqnn.circuits.saved_operations import MomentLoader, load_qubit_indices, save_moments
 from tfqnn.circuits.saved_qubits import load_qubit, save_qubit
 from tfqnn.circuits.saved_values import expect, expect_list, expect_number
 from tfqnn.circuits.symbols import symbol_names

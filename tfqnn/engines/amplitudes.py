@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tfqnn.circuits.amplitudes import gray_codes
 from tfqnn.compiler.cost import Workload
+from tfqnn.engines.gradients import custom_gradient
 from tfqnn.engines.parameter_shift import differences, more_rows, shifts_at_once, weigh_by_row
 from tfqnn.engines.plan import Plan, subseed
 from tfqnn.engines.tensors import size_of, take, walsh_transform
@@ -57,7 +58,7 @@ def prepared(planner: Callable[[Workload], Plan], work: Workload, qubits: int, i
             return plan.run(preparation_angles(amplitudes), weights, seed)
         outputs = plan.run(preparation_angles(tf.stop_gradient(amplitudes)), weights, subseed(seed, 0))
 
-        @tf.custom_gradient
+        @custom_gradient
         def linked(outputs: tf.Tensor, amplitudes: tf.Tensor) -> tuple[tf.Tensor, Any]:
             def gradient(upstream: tf.Tensor) -> list[tf.Tensor]:
                 at_once = shifts_at_once(2**qubits, plan, work)

@@ -9,10 +9,11 @@ from typing import Any
 import tensorflow as tf
 
 from tfqnn.compiler.cost import Workload
+from tfqnn.engines.gradients import custom_gradient
 from tfqnn.engines.tensors import size_of
 
-# A chunk's tensors should stay in the cache.
-CHUNK_ELEMENTS = 2**22
+# What stays in one core's own cache, and what stays in the shared one.
+CACHED_ELEMENTS, CHUNK_ELEMENTS = 2**18, 2**22
 # Chunking repeats the forward pass, so it is not worth it while everything fits in this.
 UNCHUNKED_ELEMENTS = 2**26
 _FEWEST_CHUNKS = 5
@@ -109,7 +110,7 @@ def in_chunks(
     count = (at_least_one + limit - 1) // limit
     size = (at_least_one + count - 1) // count
 
-    @tf.custom_gradient
+    @custom_gradient
     def run(cut: tf.Tensor, *whole: tf.Tensor) -> tuple[tf.Tensor, Any]:
         chunk = _split(cut, -1, count, size)
 

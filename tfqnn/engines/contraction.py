@@ -13,6 +13,7 @@ import tensorflow as tf
 from tfqnn.compiler.layout import Schedule
 from tfqnn.compiler.repeats import stretches
 from tfqnn.engines.chunks import loop
+from tfqnn.engines.gradients import custom_gradient
 from tfqnn.engines.steps import Action, Operands, action_of
 
 Gradients = list[tf.Tensor | None]
@@ -166,7 +167,7 @@ def contract(plan: Schedule, state: tf.Tensor, operands: Operands, kernels: int,
     distinct = list({id(operand): operand for operand in operands}.values())
     places = {id(operand): place for place, operand in enumerate(distinct)}
 
-    @tf.custom_gradient
+    @custom_gradient
     def run(start: tf.Tensor, *inputs: tf.Tensor) -> tuple[tf.Tensor, Any]:
         supply = (inputs[places[id(operand)]] for operand in operands)
         state, records = start, []

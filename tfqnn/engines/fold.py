@@ -15,15 +15,15 @@ from tfqnn.compiler.pauli_plans import OUTPUT, Encoding, plan_fold, term_positio
 from tfqnn.compiler.paulis import carried_by
 from tfqnn.compiler.program import Program
 from tfqnn.engines.angles import program_angles
-from tfqnn.engines.chunks import UNCHUNKED_ELEMENTS, in_chunks, rows_per_chunk, threads
+from tfqnn.engines.chunks import CACHED_ELEMENTS, UNCHUNKED_ELEMENTS, in_chunks, rows_per_chunk, threads
 from tfqnn.engines.contraction import contract
 from tfqnn.engines.matrices import BlockMatrices
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.readout import by_group
 from tfqnn.engines.tensors import constant, size_of
 
-# Each block reads and writes the whole tensor, so each thread's share should stay in its own cache.
-_ELEMENTS_PER_THREAD = 2**18
+# Each triples the coefficients. Beyond this the fold cannot win, and would only take long to plan.
+_MOST_ENCODED_QUBITS = 15
 
 
 def _coordinates(encoding: Encoding, waves: list[tf.Tensor]) -> tf.Tensor:
@@ -52,7 +52,8 @@ def _split_point(lengths: list[int], results: int) -> int:
 
 
 def plan_folded(program: Program, work: Workload) -> Plan | None:
-    if not program.data_angles or (fold := plan_fold(program, work)) is None:
+    encoded = {qubit for turn in program.rotations if program.holds_data(turn) for qubit in turn.qubits}
+    if not 0 < len(encoded) <= _MOST_ENCODED_QUBITS or (fold := plan_fold(program, work)) is None:
         return None
     schedule = fold.schedule
     qubits = [axis for axis in schedule.axes if axis != OUTPUT]
@@ -64,7 +65,7 @@ def plan_folded(program: Program, work: Workload) -> Plan | None:
     kept = schedule.total + 3 * schedule.largest
     kernels = work.kernels
     if kernels * kept > 2 * UNCHUNKED_ELEMENTS:
-        kernels = max(1, min(UNCHUNKED_ELEMENTS // kept, threads() * _ELEMENTS_PER_THREAD // schedule.largest))
+        kernels = max(1, min(UNCHUNKED_ELEMENTS // kept, threads() * CACHED_ELEMENTS // schedule.largest))
 
     @cache
     def matrices() -> BlockMatrices:

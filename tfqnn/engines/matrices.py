@@ -51,6 +51,8 @@ class _Factors:
 
     def tables(self, like: tf.Tensor) -> tf.Tensor:
         """Shape (factors, sinusoids, dimension, dimension)."""
+        if len(self.uses) <= 2 * len(self.distinct):  # a gather would copy them in every call
+            return constant(self.distinct[self.uses], like)
         return tf.gather(constant(self.distinct, like), self.uses)
 
     def matrices(self, angles: tf.Tensor) -> tf.Tensor:

@@ -15,6 +15,7 @@ from tfqnn.compiler.passes import separate_angles
 from tfqnn.compiler.program import Program, Rotation
 from tfqnn.engines.angles import evaluate_angles
 from tfqnn.engines.chunks import CHUNK_ELEMENTS, in_chunks
+from tfqnn.engines.gradients import custom_gradient
 from tfqnn.engines.options import NaturalGradient
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.selection import plan_exact
@@ -109,7 +110,7 @@ def with_natural_gradient(
     plan, metric = planner(work), plan_metric(ideal, work, rule.approximation)
 
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
-        @tf.custom_gradient
+        @custom_gradient
         def per_row(weights: tf.Tensor) -> tuple[tf.Tensor, Any]:
             def gradient(upstream: tf.Tensor) -> tf.Tensor:
                 damped = tf.cast(metric.run(features, weights, None), tf.float64)

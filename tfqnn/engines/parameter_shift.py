@@ -17,6 +17,7 @@ from tfqnn.compiler.passes import separate_angles
 from tfqnn.compiler.program import Program
 from tfqnn.engines.angles import angles_of
 from tfqnn.engines.chunks import CHUNK_ELEMENTS, UNCHUNKED_ELEMENTS, loop
+from tfqnn.engines.gradients import custom_gradient
 from tfqnn.engines.plan import Plan, subseed
 from tfqnn.engines.selection import Planner
 from tfqnn.engines.tensors import size_of
@@ -92,7 +93,7 @@ def with_parameter_shift(planner: Planner, program: Program, work: Workload) -> 
         return differences(evaluate, shared, np.pi / 2, at_once)
 
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
-        @tf.custom_gradient
+        @custom_gradient
         def shifted(data: tf.Tensor, shared: tf.Tensor) -> tuple[tf.Tensor, Any]:
             def gradient(upstream: tf.Tensor) -> list[tf.Tensor | None]:
                 return [

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -12,7 +11,7 @@ from tfqnn.compiler.blocks import IMAGINARY
 from tfqnn.compiler.layout import transpositions
 from tfqnn.compiler.paulis import parity_signs
 from tfqnn.compiler.program import Program, X, Y, Z
-from tfqnn.engines.chunks import CHUNK_ELEMENTS, in_chunks
+from tfqnn.engines.pauli_sums import read_pauli_sums
 from tfqnn.engines.tensors import constant, matmul, size_of, transpose
 
 # Signs are tabulated for this many axes at a time.
@@ -47,29 +46,9 @@ def _z_strings(program: Program, states: tf.Tensor, axes: Sequence[int]) -> tf.T
     return combine(program, tf.reduce_sum(partial * constant(parity_signs(masks[:, :-trailing]).T, states), 1))
 
 
-def _pauli_strings(program: Program, states: tf.Tensor, axes: Sequence[int], batch: int) -> tf.Tensor:
+def _pauli_sums(program: Program, states: tf.Tensor, axes: Sequence[int], batch: int) -> tf.Tensor:
     terms = _on_axes(program, axes)
-    flips, signs = np.isin(terms, (X, Y)), np.isin(terms, (Y, Z))
-    ys = (terms == Y).sum(axis=1)
-    # Y = iXZ, and a factor i acts on the imaginary axis as XZ.
-    flips[:, axes.index(IMAGINARY)] = signs[:, axes.index(IMAGINARY)] = ys % 2 == 1
-    masks = tf.constant(np.stack([flips, signs]) @ 2 ** np.arange(len(axes))[::-1], tf.int32)
-
-    def expectations(masks: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
-        sources = tf.bitwise.bitwise_xor(masks[0, :, None], tf.range(columns.shape[0]))
-        parities = tf.raw_ops.PopulationCount(x=tf.bitwise.bitwise_and(sources, masks[1, :, None]))
-        sign = 1 - 2 * tf.cast(tf.cast(parities, tf.int32) % 2, columns.dtype)
-
-        @tf.custom_gradient
-        def quadratic_form(vectors: tf.Tensor) -> tuple[tf.Tensor, Any]:
-            images = tf.gather(vectors, sources) * sign[:, :, None]
-            return tf.reduce_sum(images * vectors, 1), lambda upstream: 2 * tf.reduce_sum(images * upstream[:, None], 0)
-
-        return quadratic_form(columns)
-
-    limit = max(1, CHUNK_ELEMENTS // (batch * 2 ** len(axes)))
-    values = in_chunks(expectations, masks, [transpose(states)], limit, axis=0)
-    return matmul(values, constant((-1.0) ** (ys // 2)[:, None] * program.combination, states), transpose_a=True)
+    return transpose(read_pauli_sums(terms, program.combination, axes.index(IMAGINARY), states, batch))
 
 
 def _probabilities(program: Program, states: tf.Tensor, axes: Sequence[int]) -> tf.Tensor:
@@ -84,7 +63,7 @@ def read_states(program: Program, states: tf.Tensor, axes: Sequence[int], batch:
     """(batch, amplitudes) with the given axes to (batch, outputs). `batch` is the size to plan for."""
     if program.measured:
         return _probabilities(program, states, axes)
-    return _z_strings(program, states, axes) if is_diagonal(program) else _pauli_strings(program, states, axes, batch)
+    return _z_strings(program, states, axes) if is_diagonal(program) else _pauli_sums(program, states, axes, batch)
 
 
 def read_columns(program: Program, states: tf.Tensor, axes: Sequence[int], batch: int) -> tf.Tensor:

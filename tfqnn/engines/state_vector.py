@@ -159,7 +159,7 @@ def plan_state_vector(program: Program, work: Workload) -> Plan:
         )
         return by_group(outputs, weights, program.outputs)
 
-    reading = work.rows * elements * cost.ELEMENTWISE * (2 if is_diagonal(program) else 3 * len(program.terms))
+    reading = work.rows * elements * cost.ELEMENTWISE * (2 if is_diagonal(program) else 4 + len(program.terms))
     memory = rows * (_LIVE_STATES * elements + row_matrices + (0 if undo else stored)) * work.itemsize
     return Plan(run, _summary(program, plan, len(products)), plan.cost + reading + 40 * cost.OP, memory, program.width)
 

@@ -10,6 +10,8 @@ import numpy as np
 import scipy.linalg
 import tensorflow as tf
 
+from tfqnn.engines.gradients import custom_gradient
+
 # Up to this many entries, a product with a matrix of ones and zeros beats a gather and its scattered gradient.
 # It also keeps XLA from computing a sine anew for each place that it is gathered to.
 _DENSE_ENTRIES, _DENSE_ROWS = 2**16, 32
@@ -58,10 +60,12 @@ def matmul(left: tf.Tensor, right: tf.Tensor, *, transpose_a: bool = False) -> t
     """`tf.matmul`, but quicker for small products and their gradients."""
     shapes = [[length or _USUAL_LENGTH for length in tensor.shape] for tensor in (left, right)]
     multiply_adds = max(prod(shapes[0]) * shapes[1][-1], prod(shapes[1]) * shapes[0][-1 if transpose_a else -2])
-    if multiply_adds > _SMALL_PRODUCT:
+    # oneDNN is also several times slower on many products of a vector and a matrix.
+    is_vectors = len(shapes[0]) > 2 and shapes[0][-1 if transpose_a else -2] == 1
+    if multiply_adds > _SMALL_PRODUCT and not is_vectors:
         return tf.matmul(left, right, transpose_a=transpose_a)
 
-    @tf.custom_gradient
+    @custom_gradient
     def small(left: tf.Tensor, right: tf.Tensor) -> tuple[tf.Tensor, object]:
         def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             for_left = multiply(*((right, upstream) if transpose_a else (upstream, right)), (False, True), 0)
@@ -83,7 +87,7 @@ def take(matrix: tf.Tensor, indices: np.ndarray | Sequence[int]) -> tf.Tensor:
 
 
 def _dense_gradient(matrix: tf.Tensor, indices: np.ndarray) -> tf.Tensor:
-    @tf.custom_gradient
+    @custom_gradient
     def gather(source: tf.Tensor) -> tuple[tf.Tensor, object]:
         return tf.gather(source, indices), lambda upstream: scatter(upstream, indices, source.shape[0])
 

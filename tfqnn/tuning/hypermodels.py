@@ -13,7 +13,6 @@ from keras_tuner.errors import FailedTrialError, FatalValueError
 
 from tfqnn.circuits.checks import check_count
 from tfqnn.layers import QuantumLayer
-from tfqnn.tuning.graph_memory import collectable_graphs
 from tfqnn.tuning.networks import adapt_network, compile_network, image_network, tabular_network
 from tfqnn.tuning.space import Space
 from tfqnn.tuning.training_data import check_data, training_part
@@ -87,8 +86,7 @@ class _QuantumHyperModel(keras_tuner.HyperModel):
         if isinstance(x, tf.data.Dataset):
             batches = tf.data.experimental.assert_cardinality(-(-len(inputs) // batch_size))
             x, batch_size, kwargs = x.rebatch(batch_size).apply(batches), None, {"shuffle": False, **kwargs}
-        with collectable_graphs():
-            return model.fit(x, y, batch_size=batch_size, **kwargs)
+        return model.fit(x, y, batch_size=batch_size, **kwargs)
 
 
 class TabularHyperModel(_QuantumHyperModel):

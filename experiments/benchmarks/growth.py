@@ -1,0 +1,83 @@
+"""How time and memory grow with the job: `python -m experiments.benchmarks.growth JOB FACTOR`. Linux only."""
+
+from __future__ import annotations
+
+import gc
+import json
+import resource
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from experiments.benchmarks.ratios import Row, ask, figure, table_of
+
+_FACTORS = (1, 10)
+_MODELS = 200
+# From a factor to the layer's class and arguments, and the shape of a batch.
+JOBS: dict[str, Callable[[int], tuple[str, dict[str, Any], tuple[int, ...]]]] = {
+    "rows: 500, in a QENN of 10 qubits": lambda k: ("QENN", {"ansatz": "sim19", "depth": 3}, (500 * k, 10)),
+    "gates: depth 8, in a QENN of 12 qubits": lambda k: ("QENN", {"ansatz": "sim14", "depth": 8 * k}, (16, 12)),
+    "area: 4 images of 30x30, in a QFEConv2D": lambda k: (
+        "QFEConv2D",
+        {"filters": 4, "kernel_size": 3, "ansatz": "sim19", "depth": 2},
+        (4, *[round(30 * k**0.5)] * 2, 1),
+    ),
+}
+
+
+def peak_mebibytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def _fit(job: str, factor: int) -> Row:
+    import keras
+
+    import tfqnn
+    from experiments.benchmarks.interfaces import batch_times
+
+    kind, arguments, shape = JOBS[job](factor)
+    x, idle = np.random.default_rng(0).uniform(0, np.pi, (6 * shape[0], *shape[1:])).astype("float32"), peak_mebibytes()
+    model = keras.Sequential([keras.Input(shape[1:]), getattr(tfqnn.layers, kind)(**arguments)])
+    model.compile("adam", lambda _, outputs: keras.ops.mean(outputs**2))
+    first, step = batch_times(lambda watch: model.fit(x, np.zeros(len(x)), shape[0], callbacks=[watch], verbose=0))
+    return {"step_ms": 1e3 * step, "first_s": first, "mebibytes": peak_mebibytes() - idle}
+
+
+def growth_over_models() -> float:
+    """The MiB by which the process grows from the 20th model that it builds and trains to the last."""
+    import keras
+
+    import tfqnn
+
+    sizes, x = [], np.ones((4, 4), "float32")
+    for seed in range(_MODELS):
+        model = keras.Sequential([keras.Input((4,)), tfqnn.layers.QENN(engine="state_vector", seed=seed)])
+        model.compile("adam", "mse")
+        model.fit(x, x, verbose=0)
+        if seed in (19, _MODELS - 1):
+            gc.collect()
+            sizes.append(int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 2**20)
+    return sizes[1] - sizes[0]
+
+
+def run() -> Iterator[Row]:
+    for job in JOBS:
+        for factor in _FACTORS:
+            row = {key: float(f"{value:.4g}") for key, value in ask("growth", job, str(factor)).items()}
+            yield {"name": job, "library": f"times {factor}", **row}
+
+
+def table(rows: Sequence[Row]) -> list[str]:
+    lines = []
+    for job in JOBS:
+        if found := [row for row in rows if row["name"] == job]:
+            cells = (" to ".join(figure(row[key]) for row in found) for key in ("step_ms", "first_s", "mebibytes"))
+            lines.append([job, *cells])
+    return table_of(["What grows tenfold", "Step, ms", "First step, s", "MiB"], lines)
+
+
+if __name__ == "__main__":
+    print(json.dumps(_fit(sys.argv[1], int(sys.argv[2]))))
