@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-newest lint benchmark
+.PHONY: demo test test-newest test-install lint benchmark
 
 demo: .venv/installed
 	TF_CPP_MIN_LOG_LEVEL=3 $(BIN)/python -m tfqnn.demo
@@ -12,6 +12,19 @@ test: .venv/installed
 # Without TensorFlow Quantum, and so on the newest TensorFlow and Cirq.
 test-newest: .venv-newest/installed
 	.venv-newest/bin/python -m pytest -n 2 -q
+
+# Outside the checkout: a wheel and the last commit's git URL, each without and with the tfq extra.
+test-install:
+	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder"' EXIT; cd "$$folder"; \
+	git clone -q "$(CURDIR)" source; $(PYTHON) -m pip wheel -q --no-deps ./source; rm -rf source; \
+	for extra in "" "[tfq]"; do \
+		$(PYTHON) -m venv --clear venv; \
+		for origin in "file://$$folder/$$(echo *.whl)" "git+file://$(CURDIR)"; do \
+			venv/bin/pip install -q "tfqnn$$extra @ $$origin"; \
+			TF_CPP_MIN_LOG_LEVEL=3 venv/bin/python -m tfqnn.demo; \
+			venv/bin/pip uninstall -q -y tfqnn; \
+		done; \
+	done
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -46,6 +46,32 @@ def test_random_noisy_circuits(seed):
     assert_case(random_case(seed, noisy=True), engine="pauli")
 
 
+@pytest.mark.parametrize("seed", range(15))
+def test_random_layers_with_random_options(seed):
+    rng = np.random.default_rng(seed)
+    kind, qubits = ("PQC", "QENN", "QFEConv2D")[seed % 3], cirq.LineQubit.range(int(rng.integers(2, 5)))
+    recipe = {"ansatz": f"sim{rng.integers(1, 20)}", "depth": int(rng.integers(1, 3))}
+    recipe["encoding"] = str(rng.choice(["rx", "ry", "rz", "ry_pi", "arcsin", "iqp"]))
+    noise = [None, cirq.amplitude_damp(0.02), None, cirq.depolarize(0.02), None][seed % 5]
+    options = {"noise": noise, "gradient": str(rng.choice(["auto", "parameter_shift"]))}
+    options["engine"] = str(rng.choice(["auto", "pauli", *([] if noise else ["state_vector", "qsim"])]))
+    observables = random_observables(rng, qubits)
+    template = tfqnn.circuits.assemble(len(qubits), reupload=kind == "QENN", **recipe)
+    case = Case(template.circuit, template.input_symbols, template.weight_symbols, observables)
+    x = rng.uniform(-0.8, 0.8, (2, len(qubits)))
+    if kind != "QFEConv2D":
+        layer = getattr(tfqnn.layers, kind)(observables=observables, **recipe, **options)
+        assert_matches(layer, lambda x, w: case.expected(x, w, noise), x)
+        return
+
+    def one_patch_each(images, kernel):
+        values = [case.expected(images[:, 0, :, 0], weights, noise)[:, -1] for weights in kernel[0]]
+        return np.transpose(values)[:, None, None]
+
+    layer = tfqnn.layers.QFEConv2D(2, (1, len(qubits)), observable=observables[-1], **recipe, **options)
+    assert_matches(layer, one_patch_each, x[:, None, :, None])
+
+
 @pytest.mark.parametrize("start", range(0, len(GATES), 5))
 @pytest.mark.parametrize(
     "options",

@@ -226,3 +226,14 @@ def test_every_study_runs_and_is_reported_at_a_tiny_size(tmp_path):
     assert (tmp_path / "saved_models" / "wine_pqc").is_dir()
     for name in ("wine_pqc", "mnist_qfe"):
         check_saved_model(tmp_path / "saved_models" / f"{name}.keras")
+
+
+def test_shifted_batches_are_moved_images_and_resume_alike():
+    images = np.zeros((6, 5, 5, 1), "float32")
+    images[:, 2, 2, 0] = labels = np.arange(1, 7)
+    (planned,) = plan_stages({"seed": 0, "learning_rate": 1, "shift": 1, "stages": [stage(10, 3)]}, len(images))
+    batches = list(planned.dataset((images, labels), 0).as_numpy_iterator())
+    for (moved, moved_labels), (down, right) in zip(batches, planned.shifts.reshape(-1, 2), strict=True):
+        assert moved[:, 2 + down, 2 + right, 0].tolist() == moved.sum((1, 2, 3)).tolist() == moved_labels.tolist()
+    assert set(planned.shifts.ravel()) == {-1, 0, 1}
+    np.testing.assert_array_equal(next(planned.dataset((images, labels), 4).as_numpy_iterator())[0], batches[8][0])

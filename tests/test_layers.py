@@ -25,6 +25,7 @@ every_layer = pytest.mark.parametrize(("make", "shape"), LAYERS.values(), ids=LA
 QUBIT, OTHER = cirq.LineQubit.range(2)
 X, W = sympy.symbols("x w")
 ROTATIONS = cirq.Circuit(cirq.ry(X)(QUBIT), cirq.rx(W)(QUBIT))
+MANY_TURNS = cirq.CircuitOperation(ROTATIONS.freeze(), 10**6, use_repetition_ids=False)
 
 
 def data(shape, rows=6):
@@ -295,6 +296,14 @@ class _Opaque(cirq.testing.SingleQubitGate):
         (lambda: PQC()([data((2,))] * 2), ValueError, "takes one tensor"),
         (lambda: PQC(encoding="amplitude")(np.array([[1, 1j]])), TypeError, "takes real features"),
         (lambda: PQC(depth=0), ValueError, "`depth`"),
+        (lambda: PQC(depth=200_000).build((1, 2)), ValueError, "at most 1,000,000 operations"),
+        (lambda: PQC(encoding="iqp").build((1, 2000)), ValueError, "at most 1,000,000 operations"),
+        (lambda: PQC().build((1, 10_001)), ValueError, "at most 10,000 qubits"),
+        (
+            lambda: CircuitLayer(cirq.Circuit(MANY_TURNS), [X], cirq.Z(QUBIT)),
+            ValueError,
+            "at most 1,000,000 operations",
+        ),
         (lambda: PQC(engine="aer"), ValueError, "`engine` must be one of"),
         (lambda: PQC(engine="qsim", dtype="float64"), ValueError, "float32 only"),
         (lambda: PQC(gradient="finite"), ValueError, "`gradient` must be"),

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import argparse
 import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from experiments import markdown
 from experiments.benchmarks import growth, ratios, survey
 from experiments.benchmarks.ratios import Row
 
@@ -43,11 +43,11 @@ def _report() -> None:
         "survey ratios": survey.ratio_table(_stored("survey")),
         "survey times": survey.time_table(_stored("survey")),
         "growth": growth.table(_stored("growth")),
-        "features": ratios.table_of(["What", "ms, or MiB"], features),
+        "features": markdown.table(["What", "ms, or MiB"], features),
     }
     page = PAGE.read_text(encoding="utf-8")
-    for kind, lines in tables.items():
-        page = re.sub(f"(?s)(?<=<!-- {kind} -->).*(?=<!-- end of {kind} -->)", "\n" + "\n".join(lines) + "\n", page)
+    for name, content in tables.items():
+        page = markdown.with_section(page, name, content)
     PAGE.write_text(page, encoding="utf-8")
 
 

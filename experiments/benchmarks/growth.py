@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from experiments.benchmarks.ratios import Row, ask, figure, table_of
+from experiments import markdown
+from experiments.benchmarks.ratios import Row, ask, figure
 
 _FACTORS = (1, 10)
 _MODELS = 200
@@ -70,13 +71,13 @@ def run() -> Iterator[Row]:
             yield {"name": job, "library": f"times {factor}", **row}
 
 
-def table(rows: Sequence[Row]) -> list[str]:
+def table(rows: Sequence[Row]) -> str:
     lines = []
     for job in JOBS:
         if found := [row for row in rows if row["name"] == job]:
             cells = (" to ".join(figure(row[key]) for row in found) for key in ("step_ms", "first_s", "mebibytes"))
             lines.append([job, *cells])
-    return table_of(["What grows tenfold", "Step, ms", "First step, s", "MiB"], lines)
+    return markdown.table(["What grows tenfold", "Step, ms", "First step, s", "MiB"], lines)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from experiments import markdown
 from experiments.benchmarks.timing import LIBRARIES
 from experiments.benchmarks.workloads import WORKLOADS
 
@@ -77,12 +78,7 @@ def run(names: Sequence[str], peer_python: str) -> Iterator[Row]:
             yield row | {"name": name}
 
 
-def table_of(heading: Sequence[str], lines: Sequence[Sequence[str]]) -> list[str]:
-    first, *others = ("| " + " | ".join(cells) + " |" for cells in (heading, *lines))
-    return [first, "|---" * len(heading) + "|", *others]
-
-
-def table(rows: Sequence[Row]) -> list[str]:
+def table(rows: Sequence[Row]) -> str:
     lines = []
     for name, contest in CONTESTS.items():
         found = {row["library"]: row for row in rows if row["name"] == name}
@@ -95,7 +91,7 @@ def table(rows: Sequence[Row]) -> list[str]:
         cells += [rival["library"], figure(rival["step_ms"]), f"**{figure(rival['step_ms'] / ours['step_ms'])}x**"]
         lines.append([*cells, f"{contest.target:,}x" if contest.target else "see below"])
     ours_heading = ["tfqnn, ms", "Without XLA, ms", "First step, s"]
-    return table_of(["Workload", *ours_heading, "Fastest other library", "Its ms", "Ratio", "Target"], lines)
+    return markdown.table(["Workload", *ours_heading, "Fastest other library", "Its ms", "Ratio", "Target"], lines)
 
 
 def figure(value: float, digits: int = 3) -> str:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from experiments.benchmarks.ratios import Row, ask, check_agreement, figure, measure, table_of
+from experiments import markdown
+from experiments.benchmarks.ratios import Row, ask, check_agreement, figure, measure
 
 # A rival under this many milliseconds is faster than Keras itself, so the yardstick is then a `Dense` layer.
 QUICK_RIVAL_MS = 2.0
@@ -72,7 +73,7 @@ def _judge(found: dict[str, Row], rivals: Sequence[str], interface: str) -> tupl
     return margin, f"**{text}**" if margin < 1 else text
 
 
-def ratio_table(rows: Sequence[Row]) -> list[str]:
+def ratio_table(rows: Sequence[Row]) -> str:
     """Worst first."""
     lines = []
     for name, found in _found(rows).items():
@@ -82,10 +83,10 @@ def ratio_table(rows: Sequence[Row]) -> list[str]:
         times = [figure(min(found[library][key] for library in rivals)) for key in ("forward_ms", "step_ms")]
         lines.append((min(margins), [name, *cells, best, " / ".join(times)]))
     heading = ["Workload", *INTERFACES, "Fastest rival's step", "Rivals' forward / step, ms"]
-    return table_of(heading, [cells for _, cells in sorted(lines)])
+    return markdown.table(heading, [cells for _, cells in sorted(lines)])
 
 
-def time_table(rows: Sequence[Row]) -> list[str]:
+def time_table(rows: Sequence[Row]) -> str:
     lines = []
     for name, found in _found(rows).items():
         ours, entry = found["interfaces"], ENTRIES[name]
@@ -94,4 +95,4 @@ def time_table(rows: Sequence[Row]) -> list[str]:
         rival = min((found[library] for library in entry.rivals), key=lambda row: row["step_ms"])
         auto = figure(found["tfqnn"]["step_ms"] / best) if entry.engines else ""
         lines.append([name, figure(ours["build_s"], 2), *cells, figure(rival["first_call_s"], 2), auto])
-    return table_of(["Workload", "Build, s", *INTERFACES, "Rival's first step, s", '"auto" over best'], lines)
+    return markdown.table(["Workload", "Build, s", *INTERFACES, "Rival's first step, s", '"auto" over best'], lines)

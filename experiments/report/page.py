@@ -1,10 +1,10 @@
-"""Rewrites the parts of the results page that lie between `<!-- begin NAME -->` and `<!-- end NAME -->`."""
+"""Rewrites the tables and figures of the results page."""
 
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from experiments import markdown
 from experiments.report import figures, tables
 from experiments.store import Row, read_rows
 from experiments.study import Study
@@ -21,14 +21,6 @@ def _section(name: str, study: Study, rows: Mapping[str, Row], workspace: Worksp
     return "\n\n".join(parts)
 
 
-def _replaced(page: str, name: str, content: str) -> str:
-    """A study that the page does not mention gets a section at its end."""
-    begin, end = f"<!-- begin {name} -->", f"<!-- end {name} -->"
-    block = f"{begin}\n{content}\n\n{end}"
-    page, count = re.subn(f"{re.escape(begin)}.*?{re.escape(end)}", lambda _: block, page, flags=re.DOTALL)
-    return page if count else f"{page}\n## {name}\n\n{block}\n"
-
-
 def write_report(studies: Mapping[str, Study], workspace: Workspace) -> None:
     rows = read_rows(workspace.rows)
     sections = {name: _section(name, study, rows, workspace) for name, study in studies.items()}
@@ -36,6 +28,6 @@ def write_report(studies: Mapping[str, Study], workspace: Workspace) -> None:
     sections["saved-models"] = tables.saved_models_table(studies, rows)
     page = PAGE.read_text(encoding="utf-8")
     for name, content in sections.items():
-        page = _replaced(page, name, content)
+        page = markdown.with_section(page, name, content)
     workspace.page.parent.mkdir(parents=True, exist_ok=True)
     workspace.page.write_text(page, encoding="utf-8")

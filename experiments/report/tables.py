@@ -1,16 +1,13 @@
-"""Markdown tables."""
+"""The tables of the results page."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 
+from experiments import markdown
 from experiments.report.metrics import METRICS, stored
 from experiments.store import Row
 from experiments.study import Study
 
 _NOT_RUN = "not run"
-
-
-def _markdown(headings: Sequence[str], lines: Iterable[Sequence[object]]) -> str:
-    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in [headings, ["---"] * len(headings), *lines])
 
 
 def study_table(study: Study, rows: Mapping[str, Row]) -> str:
@@ -24,7 +21,7 @@ def study_table(study: Study, rows: Mapping[str, Row]) -> str:
         line.append(f"{len(results)}/{study.seeds}" if results else _NOT_RUN)
         lines.append([*line, *(metric.summary(results) for metric in metrics), *[cell.reference] * has_references])
     headings = [*labels, "Seeds", *(metric.heading for metric in metrics), *[study.reference] * has_references]
-    return _markdown(headings, lines)
+    return markdown.table(headings, lines)
 
 
 def progress_table(studies: Mapping[str, Study], rows: Mapping[str, Row]) -> str:
@@ -34,7 +31,7 @@ def progress_table(studies: Mapping[str, Study], rows: Mapping[str, Row]) -> str
         seconds = [rows[run.name]["results"]["seconds"] for run in runs if run.name in rows]
         minutes = f"{sum(seconds) / 60:.1f}" if seconds else _NOT_RUN
         lines.append([f"`{name}`", study.summary, f"{len(seconds)}/{len(runs)}", minutes])
-    return _markdown(["Study", "Subject", "Runs done", "Minutes so far"], lines)
+    return markdown.table(["Study", "Subject", "Runs done", "Minutes"], lines)
 
 
 def saved_models_table(studies: Mapping[str, Study], rows: Mapping[str, Row]) -> str:
@@ -49,4 +46,4 @@ def saved_models_table(studies: Mapping[str, Study], rows: Mapping[str, Row]) ->
                 score = f"{accuracy.read(results[0]):.2f}" if results else _NOT_RUN
                 command = f"`python -m experiments run {name}`"
                 lines.setdefault(stem, [", ".join(f"`{file}`" for file in files), command, score])
-    return _markdown(["File", "Command", accuracy.heading], lines.values())
+    return markdown.table(["File", "Command", accuracy.heading], lines.values())

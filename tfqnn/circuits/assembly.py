@@ -81,13 +81,13 @@ def assemble(
     """
     check_count("features", features)
     check_count("depth", depth)
-    check_size(max(features, depth))
     if weight_symbols is not None and isinstance(ansatz, str):
         raise ValueError(f"`weight_symbols` orders the symbols of an ansatz circuit, but ansatz={ansatz!r} is a name.")
     encoder, trainer = ENCODING_REGISTRY.resolve(encoding), ANSATZ_REGISTRY.resolve(ansatz)
     is_amplitude = isinstance(encoder, str) and encoder == AMPLITUDE
     width = max(1, int(features - 1).bit_length()) if is_amplitude else features
     register = choose_qubits(qubits, encoder, trainer, width)
+    check_size(max(features, depth))
 
     weights, scales = _Fresh("w"), _Fresh("s")
     blocks = _ansatz_blocks(trainer, register, weights, weight_symbols)

@@ -17,5 +17,5 @@ def check_size(operations: int) -> None:
     if operations > MAX_OPERATIONS:
         raise ValueError(
             f"A layer's circuit takes at most {MAX_OPERATIONS:,} operations, and this one would have about "
-            f"{operations:,} or more. Use less `depth`, or fewer qubits or features."
+            f"{operations:,} or more. Use less `depth`, or fewer qubits, features or repetitions."
         )

@@ -2,6 +2,9 @@
 
 import cirq
 
+# For each Pauli P, the gate B with B P B† = Z. On IBM's devices each is a single pulse.
+TO_Z = {"X": cirq.H, "Y": cirq.X**0.5}
+
 
 def parts_of(operation: cirq.Operation) -> list[cirq.Operation] | None:
     """One step of Cirq's decomposition. None if there is none, or if it borrows qubits that a layer does not have."""

@@ -21,8 +21,8 @@ class Block(NamedTuple):
 def _line(count: int) -> list[cirq.LineQubit]:
     if count > MAX_QUBITS:
         raise ValueError(
-            f"A layer takes at most {MAX_QUBITS:,} qubits, and this one would have {count:,}. Give fewer `qubits`, or a "
-            "smaller `kernel_size`."
+            f"A layer takes at most {MAX_QUBITS:,} qubits, and this one would have {count:,}. Give fewer `qubits`, "
+            "or a smaller `kernel_size`."
         )
     return cirq.LineQubit.range(count)
 

@@ -12,6 +12,7 @@ import numpy as np
 import scipy.linalg
 import sympy
 
+from tfqnn.circuits.checks import check_size
 from tfqnn.circuits.decomposition import parts_of
 from tfqnn.circuits.expressions import Tree, from_tree, to_tree
 from tfqnn.circuits.symbols import body_of, names_in_order
@@ -167,7 +168,9 @@ def _lower(operation: cirq.Operation, index: Mapping[cirq.Qid, int], keep_phase:
             raise ValueError(f"A CircuitOperation must repeat a fixed number of times. Received: {operation}")
         repetitions = int(operation.repetitions)
         body = cirq.inverse(body_of(operation)) if repetitions < 0 else body_of(operation)
-        yield from [part for op in body.all_operations() for part in _lower(op, index, keep_phase)] * abs(repetitions)
+        once = [part for op in body.all_operations() for part in _lower(op, index, keep_phase)]
+        check_size(len(once) * abs(repetitions))
+        yield from once * abs(repetitions)
         return
     if not qubits and not keep_phase:
         return

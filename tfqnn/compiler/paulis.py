@@ -9,12 +9,11 @@ from typing import Any, TypeVar
 import cirq
 import numpy as np
 
-from tfqnn.compiler.program import IDENTITY, Channel, Gate, Operation, Rotation, X, Y, Z
+from tfqnn.circuits.decomposition import TO_Z
+from tfqnn.compiler.program import IDENTITY, PAULI_NAMES, Channel, Gate, Operation, Rotation, X, Y, Z
 
 PAULI_GATES = (cirq.I, cirq.X, cirq.Y, cirq.Z)
 PAULI_MATRICES = np.array([cirq.unitary(gate) for gate in PAULI_GATES], dtype=complex)
-# Gates that turn each Pauli into Z.
-TO_Z = {X: cirq.H, Y: cirq.X**0.5}
 # Entries below this are the rounding error of float64, not structure.
 ZERO = 1e-13
 # Wider operations are assumed to mix every Pauli: their transfer matrices cost more than they tell.
@@ -126,12 +125,13 @@ def commuting_axes(operation: Operation) -> tuple[int | None, ...]:
 
 @cache
 def _basis_change(pauli: int, inverse: bool) -> Gate:
-    return Gate.of(cirq.inverse(TO_Z[pauli]) if inverse else TO_Z[pauli], 0)
+    gate = TO_Z[PAULI_NAMES[pauli]]
+    return Gate.of(cirq.inverse(gate) if inverse else gate, 0)
 
 
 def basis_changes(qubits: Sequence[int], paulis: Sequence[int], *, inverse: bool = False) -> list[Operation]:
     """Gates that turn the Pauli on each qubit into Z, or back."""
-    return [_basis_change(int(p), inverse).on(q) for q, p in zip(qubits, paulis, strict=True) if p in TO_Z]
+    return [_basis_change(int(p), inverse).on(q) for q, p in zip(qubits, paulis, strict=True) if p in (X, Y)]
 
 
 def about_z(rotation: Rotation) -> list[Operation]:

@@ -51,7 +51,7 @@ def _parts(masks: np.ndarray, coefficients: np.ndarray, rows: int, columns: int)
 
 def _best_columns(sums: Sequence[np.ndarray], amplitudes: int, batch: int) -> int:
     """Wider matrices merge more terms into one part. The widest is the whole operator, as a dense matrix."""
-    times = {}
+    times: dict[int, int] = {}
     columns = min(_FEWEST_COLUMNS, amplitudes)
     while columns <= amplitudes and columns**2 <= _MOST_MATRIX_ELEMENTS:
         parts = sum(len({*zip(*(masks // columns).tolist(), strict=True)}) for masks in sums)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -13,6 +12,7 @@ from tfqnn.compiler.cost import Workload
 from tfqnn.compiler.fusion import fuse
 from tfqnn.compiler.paulis import pauli_matrix
 from tfqnn.compiler.program import Channel, Operation, Program, Rotation
+from tfqnn.engines.chunks import threads
 from tfqnn.engines.external import column_of, in_python, on_qsim, pauli_sums
 from tfqnn.engines.plan import Plan
 
@@ -68,8 +68,8 @@ def plan_qsim(program: Program, work: Workload, trajectories: int | None = None)
             )
     line: list[cirq.Qid] = list(cirq.LineQubit.range(program.width))
     observables = pauli_sums(program, line)
-    threads = (os.cpu_count() or 1) if program.width >= _WIDTH_WORTH_THREADS else 1
-    settings = qsimcirq.QSimOptions(cpu_threads=threads, ev_noisy_repetitions=trajectories or 1)
+    cpu_threads = threads() if program.width >= _WIDTH_WORTH_THREADS else 1
+    settings = qsimcirq.QSimOptions(cpu_threads=cpu_threads, ev_noisy_repetitions=trajectories or 1)
 
     def expectations(angles: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         simulator = qsimcirq.QSimSimulator(settings, seed=int(generator.integers(2**31)))

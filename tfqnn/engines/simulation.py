@@ -17,6 +17,7 @@ from tfqnn.compiler.realization import Realization, check_realization, realize
 from tfqnn.compiler.source import Source
 from tfqnn.engines import amplitudes
 from tfqnn.engines.angles import program_angles
+from tfqnn.engines.gradients import free_gradients_with_graph
 from tfqnn.engines.metric import plan_metric, weights_as_features, with_natural_gradient
 from tfqnn.engines.options import NaturalGradient, Options
 from tfqnn.engines.parameter_shift import with_parameter_shift
@@ -141,6 +142,7 @@ class Simulation:
 
     def run(self, work: Workload, features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         """The expectations, as `plan.Run` describes them."""
+        free_gradients_with_graph()  # even if the plan has none: the optimizer's would hold this graph too
         outputs = self.plan(work).run(features, weights, seed)
         if (constants := self.source.readout[2]).any():
             outputs += constant(constants[:, None], outputs)

@@ -15,7 +15,6 @@ from tfqnn.circuits import FORMAT_VERSION, Template, substitute
 from tfqnn.compiler.cost import Workload
 from tfqnn.compiler.realization import Realization, noisy_circuit
 from tfqnn.compiler.source import Source
-from tfqnn.engines.gradients import free_gradients_with_graph
 from tfqnn.engines.options import NaturalGradient, Options
 from tfqnn.engines.plan import Plan, subseed
 from tfqnn.engines.simulation import Simulation
@@ -205,7 +204,6 @@ class QuantumLayer(keras.layers.Layer):
         seed = [self._next_seed()] if self.options.is_random else []
         if tf.executing_eagerly():
             return tf.cast(self._traced(inputs)(inputs, kernel, *seed), self.compute_dtype)
-        free_gradients_with_graph()  # also the optimizer's, which would hold this layer's part of the graph
         graph = tf.compat.v1.get_default_graph()
         if self.options.leaves_tensorflow and hasattr(graph, "mark_as_unsaveable"):
             graph.mark_as_unsaveable(

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -51,7 +52,7 @@ class Calibration:
     def __post_init__(self) -> None:
         # A fixed order makes equality and placement independent of the order in the file.
         object.__setattr__(self, "gates", tuple(sorted(self.gates)))
-        for first, second in zip(self.gates, self.gates[1:], strict=False):
+        for first, second in itertools.pairwise(self.gates):
             if (first.name, first.qubits) == (second.name, second.qubits):
                 raise ValueError(f"`gates` lists {first.name} on qubits {list(first.qubits)} twice.")
 

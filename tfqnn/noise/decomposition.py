@@ -9,11 +9,10 @@ import cirq
 import numpy as np
 import sympy
 
-from tfqnn.circuits.decomposition import smaller_operations
-from tfqnn.noise.natives import ENTANGLERS, IDENTITY, H, is_channel, native_name
+from tfqnn.circuits.decomposition import TO_Z, smaller_operations
+from tfqnn.noise.natives import ENTANGLERS, IDENTITY, is_channel, native_name
 
-# For each Pauli P, the matrix B with B P B† = Z. Both X and Y need a single pulse.
-TO_Z_BASIS = {"X": H, "Y": cirq.unitary(cirq.X**0.5), "Z": IDENTITY}
+TO_Z_BASIS = {pauli: cirq.unitary(gate) for pauli, gate in TO_Z.items()} | {"Z": IDENTITY}
 _ROTATION_AXES = {cirq.XPowGate: "X", cirq.YPowGate: "Y", cirq.ZPowGate: "Z"}
 
 
