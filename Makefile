@@ -19,7 +19,7 @@ test-install:
 	git clone -q "$(CURDIR)" source; $(PYTHON) -m pip wheel -q --no-deps ./source; rm -rf source; \
 	for extra in "" "[tfq]"; do \
 		$(PYTHON) -m venv --clear venv; \
-		for origin in "file://$$folder/$$(echo *.whl)" "git+file://$(CURDIR)"; do \
+		for origin in "file://$$folder/$$(echo *.whl)" "git+file://localhost$(CURDIR)"; do \
 			venv/bin/pip install -q "tfqnn$$extra @ $$origin"; \
 			TF_CPP_MIN_LOG_LEVEL=3 venv/bin/python -m tfqnn.demo; \
 			venv/bin/pip uninstall -q -y tfqnn; \
