@@ -1,6 +1,7 @@
 """Times one workload through each way of calling a model: `python -m experiments.benchmarks.interfaces NAME`.
 
-It prints a row for tfqnn's layer, and one for a `Dense` layer with the same inputs and outputs.
+It prints a row for tfqnn's layer, and one for a `Dense` layer with the same inputs and outputs. Further arguments name
+variants of tfqnn in `timing.LIBRARIES`, whose bare steps it times too.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ import keras_tuner
 import numpy as np
 import tensorflow as tf
 
+from experiments.benchmarks import timing
 from experiments.benchmarks.tensorflow_steps import batch_of, tfqnn_layer
 from experiments.benchmarks.timing import median_seconds, seconds_of
 from experiments.benchmarks.workloads import WORKLOADS
@@ -71,7 +73,7 @@ def _time(make_layer: Callable[[], keras.Layer], batch: np.ndarray, folder: Path
     return {key: float(f"{value:.4g}") for key, value in row.items()}
 
 
-def measure(name: str) -> list[dict[str, Any]]:
+def measure(name: str, *variants: str) -> list[dict[str, Any]]:
     work = WORKLOADS[name]
     x, w = work.inputs(work.rows)
     layers = {
@@ -82,8 +84,8 @@ def measure(name: str) -> list[dict[str, Any]]:
     for library, make_layer in layers.items():
         with tempfile.TemporaryDirectory() as folder:
             rows.append({"library": library, **_time(make_layer, batch_of(work, x), Path(folder))})
-    return rows
+    return rows + [timing.measure(variant, name) for variant in variants]
 
 
 if __name__ == "__main__":
-    print(json.dumps(measure(sys.argv[1])))
+    print(json.dumps(measure(*sys.argv[1:])))

@@ -31,29 +31,29 @@ _BOTH = ("tfqnn-state_vector", "tfqnn-pauli")
 ENTRIES = {
     "random-2x3x1": Entry(("pennylane-jax",), _BOTH),
     "random-2x3x10000": Entry(("pennylane-jax",), _BOTH),
-    "random-4x100x32": Entry(("pennylane-jax", "tfq"), ("tfqnn-pauli",)),
+    "random-4x100x32": Entry(("tfq",), ("tfqnn-pauli",)),
     "random-6x4x10000": Entry(("pennylane-jax", "tensorcircuit"), _BOTH),
-    "random-8x25x1": Entry(("pennylane-jax", "tfq")),
-    "random-10x25x64": Entry(("tfq", "lightning")),
+    "random-8x25x1": Entry(("tfq", "lightning")),
+    "random-10x25x64": Entry(("tfq",)),
     "random-14x25x4": Entry(("tfq", "lightning")),
     "random-18x8x1": Entry(("tfq", "lightning")),
     "random-24x6x1": Entry(("tfq",)),
-    "hamiltonian-10x5x32": Entry(("tensorcircuit", "tfq")),
+    "hamiltonian-10x5x32": Entry(("tensorcircuit",)),
     "hamiltonian-16x5x1": Entry(("tfq", "lightning")),
-    "amplitude-10x6x32": Entry(("pennylane-jax", "lightning")),
+    "amplitude-10x6x32": Entry(("pennylane-jax",)),
     "noisy-5x8x16": Entry(("tensorcircuit",)),
-    "convolution-9x4x1152": Entry(("tensorcircuit-lightcone", "tfq"), _BOTH),
+    "convolution-9x4x1152": Entry(("tensorcircuit", "tfq"), _BOTH),
 }
 
 
 def run(names: Sequence[str], peer_python: str) -> Iterator[Row]:
     for name in names or ENTRIES:
         entry = ENTRIES[name]
-        rows = [measure(library, name, peer_python) for library in ("tfqnn", *entry.engines)]
-        rows += [measure(library, name, peer_python, "forward") for library in entry.rivals]
-        for row in rows:
-            check_agreement(name, rows[0], row)
-        yield from (row | {"name": name} for row in (*rows, *ask("interfaces", name)))
+        rivals = [measure(library, name, peer_python, "forward") for library in entry.rivals]
+        dense, ours, auto, *engines = ask("interfaces", name, "tfqnn", *entry.engines)
+        for row in (*engines, *rivals):
+            check_agreement(name, auto, row)
+        yield from (row | {"name": name} for row in (dense, ours, auto, *engines, *rivals))
 
 
 def _found(rows: Sequence[Row]) -> dict[str, dict[str, Row]]:
