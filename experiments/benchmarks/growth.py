@@ -14,6 +14,7 @@ import numpy as np
 
 from experiments import markdown
 from experiments.benchmarks.ratios import Row, ask, figure
+from experiments.store import rounded
 
 _FACTORS = (1, 10)
 _MODELS = 200
@@ -67,8 +68,7 @@ def growth_over_models() -> float:
 def run() -> Iterator[Row]:
     for job in JOBS:
         for factor in _FACTORS:
-            row = {key: float(f"{value:.4g}") for key, value in ask("growth", job, str(factor)).items()}
-            yield {"name": job, "library": f"times {factor}", **row}
+            yield {"name": job, "library": f"times {factor}", **rounded(ask("growth", job, str(factor)))}
 
 
 def table(rows: Sequence[Row]) -> str:

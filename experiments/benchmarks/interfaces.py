@@ -23,6 +23,7 @@ from experiments.benchmarks import timing
 from experiments.benchmarks.tensorflow_steps import batch_of, tfqnn_layer
 from experiments.benchmarks.timing import median_seconds, seconds_of
 from experiments.benchmarks.workloads import WORKLOADS
+from experiments.store import rounded
 
 _SECONDS, _FEWEST_STEPS, _MOST_STEPS = 0.5, 3, 300
 _MOST_ELEMENTS = 2**24
@@ -70,7 +71,7 @@ def _time(make_layer: Callable[[], keras.Layer], batch: np.ndarray, folder: Path
     times["trial"] = batch_times(lambda watch: tuner.search(x, y, callbacks=[watch], **quiet))
     for interface, (first, usual) in times.items():
         row |= {f"{interface}_first_s": first, f"{interface}_ms": 1e3 * usual}
-    return {key: float(f"{value:.4g}") for key, value in row.items()}
+    return rounded(row)
 
 
 def measure(name: str, *variants: str) -> list[dict[str, Any]]:
