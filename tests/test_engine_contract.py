@@ -1,6 +1,7 @@
 """Every engine, and every plan that an engine can choose, against Cirq's simulators."""
 
 from dataclasses import replace
+from itertools import product
 
 import cirq
 import keras
@@ -23,8 +24,19 @@ from tests.oracle import (
     random_observables,
     value_and_gradients,
 )
-from tfqnn.compiler import repeats, state_plans
-from tfqnn.engines import chunks, contraction, fold, matrices, parameter_shift, pauli_sums, selection, state_vector
+from tfqnn.compiler import cosets, cost, repeats, state_plans
+from tfqnn.engines import (
+    chunks,
+    contraction,
+    division,
+    fold,
+    matrices,
+    parameter_shift,
+    pauli_sums,
+    selection,
+    state_vector,
+    steps,
+)
 
 seeds = st.integers(0, 2**31)
 
@@ -163,11 +175,13 @@ def force_plan(monkeypatch, phrase):
 
 def starve_memory(monkeypatch):
     """Makes small inputs take the paths of large ones: chunks, and states that are recomputed."""
-    for module in (chunks, parameter_shift):
+    for module in (division, parameter_shift, pauli_sums):
         monkeypatch.setattr(module, "CHUNK_ELEMENTS", 8)
     monkeypatch.setattr(fold, "UNCHUNKED_ELEMENTS", 8)
     monkeypatch.setattr(state_vector, "_STORED_ELEMENTS", 0)
-    monkeypatch.setattr(chunks, "_FEWEST_CHUNKS", 1)
+    monkeypatch.setattr(division, "_FEWEST_CHUNKS", 1)
+    monkeypatch.setattr(division, "_LANE_ELEMENTS", 1)
+    monkeypatch.setattr(steps, "_STORED_INDICES", 1)
     monkeypatch.setattr(matrices, "_USES_PER_TABLE", 1)
 
 
@@ -233,16 +247,85 @@ def test_parameter_shift_in_several_calls(monkeypatch):
     assert_case(layered_case(3), gradient="parameter_shift")
 
 
-@pytest.mark.parametrize(
-    ("columns", "cached"), [(None, 2**18), (4, 2**18), (4, 1), (16, 1)], ids=["dense", "at once", "in rounds", "wider"]
-)
-def test_hamiltonians_of_many_terms(monkeypatch, columns, cached):
+def read_by(monkeypatch, method):
+    monkeypatch.setattr(pauli_sums, "_dense_time", lambda *_: 0 if method == "matrices" else np.inf)
+
+
+@pytest.mark.parametrize("starved", [False, True])
+@pytest.mark.parametrize("method", ["matrices", "cosets"])
+def test_hamiltonians_of_many_terms(monkeypatch, method, starved):
+    read_by(monkeypatch, method)
+    if starved:
+        starve_memory(monkeypatch)
+        monkeypatch.setattr(cosets, "_SUMMED_AXES", 5)
     case = layered_case(6)
-    terms = random_observables(np.random.default_rng(0), sorted(case.circuit.all_qubits()), count=24)
-    monkeypatch.setattr(pauli_sums, "CACHED_ELEMENTS", cached)
-    monkeypatch.setattr(pauli_sums, "_best_columns", lambda sums, amplitudes, batch: columns or amplitudes)
-    uneven = [sum(terms[:15]), *terms[15:20], cirq.PauliString() * 2, sum(terms[20:])]
-    assert_case(replace(case, observables=uneven), engine="state_vector")
+    qubits = sorted(case.circuit.all_qubits())
+    terms = random_observables(np.random.default_rng(0), qubits, count=24)
+    # Strings with the same flips, some of which anticommute, and strings that leave no qubit alone.
+    alike = [
+        cirq.DensePauliString(paulis).on(*qubits)
+        for paulis in ("XXIIII", "XYIIII", "YYIIIZ", "YXZIII", "XYZXYZ", "YYYYYY")
+    ]
+    uneven = [sum(terms[:15]), *terms[15:20], cirq.PauliString() * 2, sum(terms[20:]), *alike]
+    layer = assert_case(replace(case, observables=uneven), engine="state_vector")
+    assert layer(np.zeros((0, 6))).shape == (0, len(uneven))
+
+
+@pytest.mark.parametrize("method", ["matrices", "cosets"])
+@pytest.mark.parametrize("width", [1, 2, 3])
+def test_every_pauli_string(monkeypatch, width, method):
+    read_by(monkeypatch, method)
+    case = random_case(0, gates=["rx", "ry", "rz", "rx"] + ["crx"] * (width > 1), width=width)
+    qubits = sorted(case.circuit.all_qubits())
+    strings = [cirq.DensePauliString(paulis).on(*qubits) for paulis in product("IXYZ", repeat=len(qubits))]
+    assert_case(replace(case, observables=strings), engine="state_vector")
+
+
+@pytest.mark.parametrize("moving", ["gathering", "transposition"])
+@pytest.mark.parametrize(
+    ("phrase", "noise"),
+    [("state vectors", None), ("shared by all rows", None), ("Pauli expectations", cirq.amplitude_damp(0.1))],
+)
+def test_axes_move_either_way(monkeypatch, phrase, noise, moving):
+    force_plan(monkeypatch, phrase)
+    monkeypatch.setattr(cost, moving, lambda *_: 0.1)
+    assert phrase in assert_case(layered_case(5 if noise else 8, noise=noise, seed=6), rows=1).explain()
+
+
+@pytest.mark.parametrize("training", [False, True])
+@pytest.mark.parametrize(
+    ("phrase", "noise", "last"),
+    [
+        ("state vectors", None, cirq.X),
+        ("shared by all rows", None, cirq.Z),
+        ("Pauli expectations", cirq.bit_flip(0.1), cirq.X),
+    ],
+)
+def test_an_unknown_batch_may_have_any_size(monkeypatch, phrase, noise, last, training):
+    """Training keeps its first chunk, in lanes, out of the loop. Otherwise all chunks are small, and overlap."""
+    force_plan(monkeypatch, phrase)
+    per_row = 64 if noise else 16
+    monkeypatch.setattr(division, "_LANE_ELEMENTS", 11 * per_row)
+    monkeypatch.setattr(division, "CHUNK_ELEMENTS", 8 * per_row)
+    case = layered_case(3, noise=noise)
+    case = replace(case, observables=[*case.observables, last(cirq.LineQubit(0))])
+    layer, x = case.layer(), np.random.default_rng(0).uniform(0, 3, (5, 3)).astype("float32")
+    assert_matches(layer, case.expected, x)
+    expected = value_and_gradients(layer, x, np.ones((5, 4)))
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 3])], autograph=False)
+    def step(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = layer(x, training=training)
+        return y, *tape.gradient(y, [x, layer.kernel])
+
+    assert "While" in str(step.get_concrete_function().graph.as_graph_def())
+    for copies in (0, 1, 7, 19):
+        values, slopes, gradient = step(np.tile(x, (copies, 1)))
+        np.testing.assert_allclose(values, np.tile(expected[0], (copies, 1)), atol=1e-5)
+        np.testing.assert_allclose(slopes, np.tile(expected[1], (copies, 1)), atol=1e-5)
+        np.testing.assert_allclose(gradient, copies * expected[2], atol=1e-4)
 
 
 def test_hamiltonians_that_share_their_terms():
@@ -302,8 +385,7 @@ def test_loops_give_the_same_eagerly_under_xla_and_exported(monkeypatch, tmp_pat
     monkeypatch.setattr(repeats, "_FEWEST_SPARED", 4)
     if starved:
         starve_memory(monkeypatch)
-    monkeypatch.setattr(pauli_sums, "CACHED_ELEMENTS", 1)
-    monkeypatch.setattr(pauli_sums, "_best_columns", lambda *_: 4)
+    read_by(monkeypatch, "cosets")
     terms = random_observables(np.random.default_rng(0), cirq.LineQubit.range(4), count=9)
     layer = tfqnn.layers.QENN("sim2", 8, engine="state_vector", observables=[sum(terms[:7]), *terms[7:]])
     model, x = keras.Sequential([keras.Input((4,)), layer]), tf.constant(np.linspace(0, 3, 20, dtype="f").reshape(5, 4))
@@ -311,7 +393,7 @@ def test_loops_give_the_same_eagerly_under_xla_and_exported(monkeypatch, tmp_pat
     def step(x):
         with tf.GradientTape() as tape:
             tape.watch(x)
-            y = model(x)
+            y = model(x, training=True)
         return y, *tape.gradient(y, [x, layer.kernel])
 
     expected = value_and_gradients(tfqnn.reconfigure(layer, engine="qsim"), x, np.ones((5, 4)))

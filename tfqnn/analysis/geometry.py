@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfqnn.compiler.cost import Workload
-from tfqnn.engines.chunks import CHUNK_ELEMENTS
+from tfqnn.engines.division import CHUNK_ELEMENTS
 from tfqnn.engines.options import NaturalGradient
 from tfqnn.layers import QFEConv2D, QuantumLayer
 from tfqnn.layers.dense import DenseLike

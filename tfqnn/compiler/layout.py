@@ -1,7 +1,8 @@
 """Chooses the order of a tensor's axes along a sequence of blocks.
 
-A block is one matrix product if its axes stand side by side, and a transposition costs about as much as a product.
-So each block leaves its axes where the next ones need them, and a transposition is chosen for how long it lasts.
+A block is one matrix product if its axes stand side by side, and moving them there can cost as much as the product.
+A move is quick only if the last few axes stay. So where a block takes its axes and where it leaves them are chosen
+together, by a beam search.
 """
 
 from __future__ import annotations
@@ -9,23 +10,26 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
 from tfqnn.compiler import cost
 from tfqnn.compiler.blocks import IMAGINARY, Block
+from tfqnn.compiler.moves import Axes, Transposition, move
 from tfqnn.compiler.program import Gate, Rotation
 
-_LOOKAHEAD = 6
-# TensorFlow transposes more axes than this one element at a time. Two more hold the batch.
-_MOST_RUNS = 6
-
-Axes = dict[int, int]  # the length of each axis longer than 1, in the order of storage
+_BEAM_WIDTH, _LOOKAHEAD = 6, 12
+# A gather gains little from pieces longer than this.
+_LONG_PIECE = 32
 
 
 @dataclass(frozen=True, eq=False)
 class Product:
-    """Multiplies the middle axis of a (before, inputs, after) tensor by a block's matrix."""
+    """Multiplies the middle axis of a (before, inputs, after) tensor by a block's matrix.
+
+    If it `turns`, the result is (before, after, outputs): a move that a product makes by itself.
+    """
 
     block: Block
     before: int
@@ -33,6 +37,7 @@ class Product:
     outputs: Axes
     after: int
     per_row: bool
+    turns: bool
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -41,13 +46,6 @@ class Product:
     @property
     def has_angles(self) -> bool:
         return any(isinstance(operation, Rotation) for operation in self.block.operations)
-
-
-@dataclass(frozen=True)
-class Transposition:
-    shape: tuple[int, ...]
-    permutation: tuple[int, ...]
-    has_angles = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,8 +93,10 @@ class Schedule:
         rows: How many it was planned for.
         rows_last: With shared matrices only, this makes every product a long one.
         cost: The estimated time.
+        first: The elements that the tensor starts with, per kernel and row.
         largest: The most elements that the tensor has, per kernel and row.
         total: Its elements summed over the products: what a backward pass reads.
+        has_fixed_rows: The tensor is known to have exactly `rows` of them.
     """
 
     steps: Sequence[Step]
@@ -104,151 +104,131 @@ class Schedule:
     rows: int
     rows_last: bool
     cost: float
+    first: int
     largest: int
     total: int
+    has_fixed_rows: bool = False
 
     @property
     def products(self) -> list[Product]:
         return [step for step in self.steps if isinstance(step, Product)]
 
 
-def _runs(axes: Axes, order: Sequence[int]) -> list[list[int]]:
-    """Cuts `order` where it stops following `axes`."""
-    position = {axis: index for index, axis in enumerate(axes)}
-    runs: list[list[int]] = []
-    for axis in order:
-        if runs and position[axis] == position[runs[-1][-1]] + 1:
-            runs[-1].append(axis)
-        else:
-            runs.append([axis])
-    return runs
+class _Path(NamedTuple):
+    """A schedule so far."""
+
+    time: int  # whole microseconds, so that like layers tie alike and can run as a loop
+    axes: Axes
+    steps: tuple[Step, ...] = ()
+
+    def then(self, time: float, axes: Axes, *steps: Step) -> _Path:
+        return _Path(self.time + round(time), axes, self.steps + steps)
 
 
-def transpositions(axes: Axes, order: Sequence[int]) -> Iterator[Transposition]:
-    while len(runs := _runs(axes, order)) > 1:
-        if len(runs) > _MOST_RUNS:
-            moved = [axis for run in runs[:2] for axis in run]
-            runs = _runs(axes, [*moved, *(axis for axis in axes if axis not in moved)])
-        stored = sorted(runs, key=lambda run: list(axes).index(run[0]))
-        shape = tuple(prod(axes[axis] for axis in run) for run in stored)
-        yield Transposition(shape, tuple(map(stored.index, runs)))
-        axes = {axis: axes[axis] for run in runs for axis in run}
+def _span(order: Sequence[int], block: Block) -> tuple[int, int] | None:
+    """Where the block's axes start and stop, if they stand side by side."""
+    found = [position for position, axis in enumerate(order) if axis in block.entering]
+    start, stop = (found[0], found[-1] + 1) if found else (len(order), len(order))
+    return (start, stop) if stop - start == len(found) else None
 
 
 class _Planner:
-    def __init__(self, items: Sequence[Item], kernels: int, rows: int, rows_last: bool) -> None:
-        self.blocks = [item for item in items if isinstance(item, tuple)]
+    def __init__(self, kernels: int, rows: int, rows_last: bool) -> None:
         self.kernels, self.rows, self.rows_last = kernels, rows, rows_last
+        self.batch, self.innermost = (kernels, rows) if rows_last else (kernels * rows, 1)
 
-    def _leaving_order(self, index: int, left: list[int], right: list[int]) -> Axes:
-        """Puts each axis of the block on the side of the axes that it meets next, the soonest outermost."""
-        leaving = {axis: len(basis) for axis, basis in self.blocks[index][0].leaving.items() if len(basis) > 1}
-        urgency: dict[int, int] = {}
-        for distance, (later, _) in enumerate(self.blocks[index + 1 : index + 1 + 2 * _LOOKAHEAD]):
-            near_left = next((i for i, axis in enumerate(reversed(left)) if axis in later.entering), 1000)
-            near_right = next((i for i, axis in enumerate(right) if axis in later.entering), 999)
-            for axis in later.entering:
-                urgency.setdefault(axis, (2 * _LOOKAHEAD - distance) * (-1 if near_left < near_right else 1))
-        return {axis: leaving[axis] for axis in sorted(leaving, key=lambda axis: urgency.get(axis, 0))}
+    def _product_time(self, block: Block, per_row: bool, sizes: Sequence[int], turns: bool) -> float:
+        before, inputs, after = sizes
+        outputs, matrices = prod(map(len, block.leaving.values())), self.batch if per_row else self.kernels
+        return cost.product(
+            matrices, inputs, outputs, before * self.batch // matrices, after * self.innermost, turns=turns
+        )
 
-    def in_place(self, index: int, axes: Axes) -> tuple[Product, Axes] | None:
-        block, per_row = self.blocks[index]
+    def building_time(self, block: Block, per_row: bool) -> float:
+        rotations = sum(isinstance(operation, Rotation) for operation in block.operations)
+        dimension = prod(map(len, block.entering.values()))
+        for_rows = cost.building(self.kernels * (self.rows + 16), dimension, 1) if per_row else 0
+        return cost.building(self.kernels, dimension, rotations) + for_rows
+
+    def _orders(self, axes: Axes, block: Block, next_use: dict[int, int]) -> Iterator[list[int]]:
+        """Those worth trying, in which the block's axes stand side by side."""
         order = list(axes)
-        found = [position for position, axis in enumerate(order) if axis in block.entering]
-        start, stop = (found[0], found[-1] + 1) if found else (len(order), len(order))
-        if stop - start > len(found):
-            return None
-        left, inputs, right = ({a: axes[a] for a in part} for part in (order[:start], order[start:stop], order[stop:]))
-        outputs = self._leaving_order(index, list(left), list(right))
-        return Product(
-            block, prod(left.values()), inputs, outputs, prod(right.values()), per_row
-        ), left | outputs | right
-
-    def time(self, step: Product | Transposition) -> float:
-        if isinstance(step, Transposition):
-            stays = step.permutation[-1] == len(step.shape) - 1
-            innermost = (step.shape[-1] if stays else 1) * (self.rows if self.rows_last else 1)
-            return cost.transposition(self.kernels * self.rows * prod(step.shape), len(step.shape), innermost)
-        outputs, inputs = step.shape
-        if self.rows_last:
-            return cost.product(self.kernels, inputs, outputs, step.before, step.after * self.rows)
-        if step.per_row:
-            return cost.product(self.kernels * self.rows, inputs, outputs, step.before, step.after)
-        return cost.product(self.kernels, inputs, outputs, self.rows * step.before, step.after)
-
-    def building_time(self, step: Product) -> float:
-        rotations = sum(isinstance(operation, Rotation) for operation in step.block.operations)
-        dimension = prod(map(len, step.block.entering.values()))
-        per_row = cost.building(self.kernels * (self.rows + 16), dimension, 1) if step.per_row else 0
-        return cost.building(self.kernels, dimension, rotations) + per_row
-
-    def _waste(self, step: Product) -> float:
-        """The time beyond that of the same product with nothing after its axes."""
-        outputs, inputs = step.shape
-        matrices = self.kernels * (self.rows if step.per_row else 1)
-        vectors = step.before * step.after * (1 if step.per_row else self.rows)
-        return self.time(step) - cost.product(matrices, inputs, outputs, vectors, 1)
-
-    def _waste_per_block(self, index: int, axes: Axes, order: list[int]) -> float:
-        """What an order wastes per block, over as many blocks as suits it best."""
-        waste, best = sum(map(self.time, transpositions(axes, order))), float("inf")
-        axes = {axis: axes[axis] for axis in order}
-        for count, later in enumerate(range(index, min(index + _LOOKAHEAD, len(self.blocks))), start=1):
-            if (placed := self.in_place(later, axes)) is None:
-                break
-            waste, axes = waste + self._waste(placed[0]), placed[1]
-            best = min(best, waste / count)
-        return best
-
-    def order_of_use(self, index: int, axes: Axes) -> Axes:
-        """The axes as the blocks from this one on take them up. The imaginary axis travels along from the first."""
-        used = [axis for block, _ in self.blocks[index : index + len(axes)] for axis in block.entering]
-        first = [axis for block, _ in self.blocks[index : index + 1] for axis in block.entering if axis != IMAGINARY]
-        return {axis: axes[axis] for axis in (*first, *used, *axes) if axis in axes}
-
-    def best_order(self, index: int, axes: Axes) -> list[int]:
-        order, block = list(axes), self.blocks[index][0]
-        placed = self.in_place(index, axes)
-        cheapest_move = cost.transposition(self.kernels * self.rows * prod(axes.values()), 2, 16)
-        if placed and self._waste(placed[0]) < cheapest_move / 2:
-            return order
         own, others = [a for a in order if a in block.entering], [a for a in order if a not in block.entering]
-        upcoming = dict.fromkeys(a for b, _ in self.blocks[index + 1 : index + _LOOKAHEAD] for a in b.entering)
-        by_use = [a for a in upcoming if a in others] + [a for a in others if a not in upcoming]
-        candidates = [order[cut:] + order[:cut] for cut in range(len(order))]
         gaps = {0, len(others), *(order.index(axis) - count for count, axis in enumerate(own))}
-        candidates += [others[:gap] + own + others[gap:] for gap in sorted(gaps)]
-        candidates += [own + by_use, by_use[::-1] + own]
-        adjacent = (c for c in candidates if not own or max(map(c.index, own)) - min(map(c.index, own)) < len(own))
-        return min(adjacent, key=lambda candidate: self._waste_per_block(index, axes, candidate))
+        yield from (others[:gap] + own + others[gap:] for gap in sorted(gaps))
+        rotations = (order[cut:] + order[:cut] for axis in own for cut in (order.index(axis), order.index(axis) + 1))
+        yield from (rotated for rotated in rotations if _span(rotated, block))
+        # A gather can sort the other axes by their next use for nothing.
+        kept, length = len(others), self.innermost
+        while kept and length < _LONG_PIECE:
+            kept, length = kept - 1, length * axes[others[kept - 1]]
+        by_use = sorted(others[:kept], key=lambda axis: next_use.get(axis, _LOOKAHEAD))
+        yield own + by_use + others[kept:]
+        yield by_use[::-1] + own + others[kept:]
+        yield sorted(others, key=lambda axis: -next_use.get(axis, _LOOKAHEAD)) + own
+
+    def after_block(self, paths: Sequence[_Path], block: Block, per_row: bool, later: Sequence[Block]) -> list[_Path]:
+        next_use = {axis: distance for distance, each in reversed(list(enumerate(later))) for axis in each.entering}
+        leaving = [(axis, len(basis)) for axis, basis in block.leaving.items() if len(basis) > 1]
+        # The imaginary axis is in every block, so it stays between those that are needed next and those that are not.
+        soonest_first = sorted(leaving, key=lambda item: (next_use.get(item[0], _LOOKAHEAD), item[0] == IMAGINARY))
+        arrangements = [dict(soonest_first), dict(soonest_first[::-1])]
+        options = []
+        for path in paths:
+            for order in dict.fromkeys(map(tuple, self._orders(path.axes, block, next_use))):
+                start, stop = _span(order, block) or (0, 0)
+                parts = [{a: path.axes[a] for a in part} for part in (order[:start], order[start:stop], order[stop:])]
+                sizes = [prod(part.values()) for part in parts]
+                moving, moves = move(path.axes, order, self.batch, self.innermost)
+                for turns in (False, True)[: 1 + (sizes[2] > 1 and not self.rows_last)]:
+                    time = moving + self._product_time(block, per_row, sizes, turns)
+                    options.append((path.time + round(time), time, path, moves, parts, sizes, turns))
+        found: dict[tuple[int, ...], _Path] = {}
+        for _, time, path, moves, (left, inputs, right), sizes, turns in sorted(options, key=lambda option: option[0]):
+            for outputs in arrangements:
+                axes = left | right | outputs if turns else left | outputs | right
+                step = Product(block, sizes[0], inputs, outputs, sizes[2], per_row, turns)
+                found.setdefault(tuple(axes), path.then(time, axes, *moves, step))
+            if len(found) >= _BEAM_WIDTH:
+                break
+        return list(found.values())
+
+    def after_shuffle(self, path: _Path, shuffle: Shuffle, later: Sequence[Block]) -> _Path:
+        """Leaves the axes as the later blocks take them up. The imaginary axis travels along from the first."""
+        first = [axis for block in later[:1] for axis in block.entering if axis != IMAGINARY]
+        used = [axis for block in later for axis in block.entering]
+        axes = {axis: path.axes[axis] for axis in (*first, *used, *path.axes) if axis in path.axes}
+        time = cost.gathering(self.kernels * self.rows * prod(axes.values()), self.rows)
+        return path.then(time, axes, replace(shuffle, inputs=path.axes, outputs=axes))
+
+    def after_move(self, path: _Path, leading: Sequence[int]) -> _Path:
+        """Brings these axes to the front. Absent ones are passed over."""
+        axes = {axis: path.axes[axis] for axis in (*leading, *path.axes) if axis in path.axes}
+        time, moves = move(path.axes, list(axes), self.batch, self.innermost)
+        return path.then(time, axes, *moves)
+
+    def after_phase(self, path: _Path, phase: Phase) -> _Path:
+        elements = self.kernels * self.rows * prod(path.axes.values())
+        time = 12 * cost.OP + elements * (3 * cost.ELEMENTWISE + cost.SINE / 2)
+        return path.then(time, path.axes, replace(phase, axes=path.axes))
 
 
-def schedule(items: Sequence[Item], axes: Axes, kernels: int, rows: int, *, rows_last: bool = False) -> Schedule:
-    """Lays out blocks and phases, for a tensor that starts with `axes`."""
-    planner = _Planner(items, kernels, rows, rows_last)
-    steps: list[Step] = []
-    sizes, time, index = [prod(axes.values())], 0.0, 0
+def schedule(
+    items: Sequence[Item], axes: Axes, kernels: int, rows: int, *, rows_last: bool = False, leading: Sequence[int] = ()
+) -> Schedule:
+    """Lays out blocks and phases, for a tensor that starts with `axes` and has to end with the `leading` ones first."""
+    planner, blocks = _Planner(kernels, rows, rows_last), [item[0] for item in items if isinstance(item, tuple)]
+    paths, sizes, building, done = [_Path(0, axes)], [prod(axes.values())], 0.0, 0
     for item in items:
+        done += isinstance(item, tuple)
+        later = blocks[done : done + _LOOKAHEAD]
         if isinstance(item, tuple):
-            order = planner.best_order(index, axes)
-            placed = planner.in_place(index, {axis: axes[axis] for axis in order})
-            assert placed is not None
-            added: list[Product | Transposition] = [*transpositions(axes, order), placed[0]]
-            steps += added
-            time += sum(map(planner.time, added)) + planner.building_time(placed[0])
-            axes, index = placed[1], index + 1
+            paths = planner.after_block(paths, *item, later)
+            building += planner.building_time(*item)
         elif isinstance(item, Shuffle):
-            steps.append(replace(item, inputs=axes, outputs=(axes := planner.order_of_use(index, axes))))
-            time += cost.gathering(kernels * sizes[-1], rows)
+            paths = [planner.after_shuffle(paths[0], item, later)]
         else:
-            steps.append(replace(item, axes=axes))
-            time += 12 * cost.OP + kernels * rows * sizes[-1] * (3 * cost.ELEMENTWISE + cost.SINE / 2)
-        sizes.append(prod(axes.values()))
-    return Schedule(steps, axes, rows, rows_last, time, max(sizes), sum(sizes))
-
-
-def ending_in(plan: Schedule, order: Sequence[int]) -> Schedule:
-    """The schedule, followed by what brings its axes into the given order. Absent axes are passed over."""
-    order = [axis for axis in order if axis in plan.axes]
-    steps = [*plan.steps, *transpositions(plan.axes, order)]
-    return replace(plan, steps=steps, axes={axis: plan.axes[axis] for axis in order})
+            paths = [planner.after_phase(path, item) for path in paths]
+        sizes.append(prod(paths[0].axes.values()))
+    best = min((planner.after_move(path, leading) for path in paths), key=lambda path: path.time)
+    return Schedule(best.steps, best.axes, rows, rows_last, best.time + building, sizes[0], max(sizes), sum(sizes))

@@ -13,7 +13,7 @@ import numpy as np
 from tfqnn.compiler.blocks import EXPECTATIONS, Block
 from tfqnn.compiler.cost import Workload
 from tfqnn.compiler.fusion import fuse, order_to_finish_qubits
-from tfqnn.compiler.layout import Schedule, ending_in, schedule
+from tfqnn.compiler.layout import Schedule, schedule
 from tfqnn.compiler.paulis import PauliSet, advance, carried_by, transfer
 from tfqnn.compiler.program import IDENTITY, Operation, Program, Rotation, idle_gates
 
@@ -148,7 +148,6 @@ def plan_fold(program: Program, work: Workload) -> Fold | None:
         for block in _wired_blocks(operations, program, [encoding.basis for encoding in encodings])[::-1]:
             entering, leaving = ({q: basis.T for q, basis in side.items()} for side in (block.leaving, block.entering))
             items.append((Block(block.operations[::-1], entering, leaving), False))
-        plans.append(schedule(items, axes, work.kernels, 1))
+        plans.append(schedule(items, axes, work.kernels, 1, leading=[OUTPUT]))
     best = min(plans, key=lambda plan: plan.cost)
-    order = [OUTPUT, *(axis for axis in best.axes if axis != OUTPUT)]
-    return Fold(encodings, [axis for axis in axes if axis != OUTPUT], ending_in(best, order))
+    return Fold(encodings, [axis for axis in axes if axis != OUTPUT], best)

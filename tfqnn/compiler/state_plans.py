@@ -13,7 +13,8 @@ from tfqnn.compiler import cost
 from tfqnn.compiler.blocks import AMPLITUDES, IMAGINARY, Block
 from tfqnn.compiler.cost import Workload
 from tfqnn.compiler.fusion import Frontier, fuse, stages
-from tfqnn.compiler.layout import Axes, Item, Phase, Schedule, Shuffle, ending_in, schedule
+from tfqnn.compiler.layout import Item, Phase, Schedule, Shuffle, schedule
+from tfqnn.compiler.moves import Axes
 from tfqnn.compiler.paulis import PAULI_MATRICES, ZERO, about_z, by_kind, commuting_axes
 from tfqnn.compiler.program import CNOT, HADAMARD, Gate, Operation, Program, Rotation, X, Z, idle_gates
 
@@ -23,7 +24,7 @@ _WIDEST_ROWS_LAST = 12
 _NARROWEST_CUT = 8
 _LONGEST_SAMPLE = 400
 
-Method = Callable[[list[Operation], Axes, Program, Workload], Schedule]
+Method = Callable[[list[Operation], Axes], Schedule]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +33,8 @@ class StatePlan:
 
     Attributes:
         main: The steps on the whole state.
-        halves: Their axes end as (qubits, bonds, imaginary) and (bonds, imaginary, qubits), and the whole state is
-            their complex product summed over the bonds, times sqrt(2) per bond.
+        halves: The axes of each end as (bonds, imaginary, qubits), and the whole state is their
+            complex product summed over the bonds, times sqrt(2) per bond.
         bonds: The number of gates between the halves.
         cost: The estimated time.
     """
@@ -55,9 +56,13 @@ def _blocks(operations: Sequence[Operation], started: set[int], program: Program
         yield Block(group, entering, dict.fromkeys(axes, _WHOLE)), any(map(program.holds_data, group))
 
 
-def _rows_first(operations: list[Operation], axes: Axes, program: Program, work: Workload, width: int) -> Schedule:
+def _rows_first(
+    operations: list[Operation], axes: Axes, program: Program, work: Workload, width: int, leading: Sequence[int]
+) -> Schedule:
     """Data rotations are fused into blocks, which then differ from row to row."""
-    return schedule(list(_blocks(operations, set(axes), program, width)), axes, work.kernels, work.rows)
+    return schedule(
+        list(_blocks(operations, set(axes), program, width)), axes, work.kernels, work.rows, leading=leading
+    )
 
 
 @by_kind
@@ -95,7 +100,14 @@ def _shared_stage(operations: list[Operation], started: set[int], program: Progr
 
 
 def _rows_last(
-    operations: list[Operation], axes: Axes, program: Program, work: Workload, width: int, *, gathers: bool
+    operations: list[Operation],
+    axes: Axes,
+    program: Program,
+    work: Workload,
+    width: int,
+    leading: Sequence[int],
+    *,
+    gathers: bool,
 ) -> Schedule:
     """Data rotations become phases, so that every block serves all rows at once."""
     if gathers and {pauli for turn in program.rotations if program.holds_data(turn) for pauli in turn.paulis} == {X}:
@@ -112,18 +124,16 @@ def _rows_last(
             items += (_shared_stage if gathers else _blocks)(stage, started, program, width)
         elif stage:
             items.append(Phase([operation for operation in stage if isinstance(operation, Rotation)], {}))
-    return schedule(items, axes, work.kernels, work.rows, rows_last=True)
+    return schedule(items, axes, work.kernels, work.rows, rows_last=True, leading=leading)
 
 
-def _best(
-    methods: Sequence[Method], operations: list[Operation], axes: Axes, program: Program, work: Workload
-) -> Schedule:
+def _best(methods: Sequence[Method], operations: list[Operation], axes: Axes) -> Schedule:
     """The cheapest method's schedule. A long circuit is judged by its middle, so that planning stays quick."""
     if len(operations) > _LONGEST_SAMPLE and len(methods) > 1:
         sample = operations[(len(operations) - _LONGEST_SAMPLE) // 2 :][:_LONGEST_SAMPLE]
         whole = dict.fromkeys([IMAGINARY, *sorted({qubit for op in operations for qubit in op.qubits})], 2)
-        methods = [min(methods, key=lambda method: method(sample, whole, program, work).cost)]
-    return min((method(operations, axes, program, work) for method in methods), key=lambda plan: plan.cost)
+        methods = [min(methods, key=lambda method: method(sample, whole).cost)]
+    return min((method(operations, axes) for method in methods), key=lambda plan: plan.cost)
 
 
 def _widths(qubits: int) -> tuple[int, ...]:
@@ -131,10 +141,12 @@ def _widths(qubits: int) -> tuple[int, ...]:
 
 
 def _best_rows_first(
-    operations: list[Operation], qubits: range, axes: Axes, program: Program, work: Workload
+    operations: list[Operation], qubits: range, axes: Axes, program: Program, work: Workload, leading: Sequence[int]
 ) -> Schedule:
-    methods = [partial(_rows_first, width=width) for width in _widths(len(qubits))]
-    return _best(methods, operations + idle_gates(operations, qubits, axes), axes, program, work)
+    methods = [
+        partial(_rows_first, program=program, work=work, width=width, leading=leading) for width in _widths(len(qubits))
+    ]
+    return _best(methods, operations + idle_gates(operations, qubits, axes), axes)
 
 
 def _through_bond(operation: Operation, bond: int) -> list[list[Operation]] | None:
@@ -160,7 +172,7 @@ def _through_bond(operation: Operation, bond: int) -> list[list[Operation]] | No
     return sides[::-1] if side else sides
 
 
-def _cut(program: Program, work: Workload) -> StatePlan:
+def _cut(program: Program, work: Workload, leading: Sequence[int]) -> StatePlan:
     """Evolves two halves apart for as long as few gates have joined them, which keeps both far below full size."""
     middle = program.width // 2
     frontier = Frontier(program.operations)
@@ -186,31 +198,31 @@ def _cut(program: Program, work: Workload) -> StatePlan:
                 rest.insert(0, half.pop(index))
             else:
                 open_ends.difference_update(half[index].qubits)
-    left, right = range(middle), range(middle, program.width)
-    orders = ([*left, *bonds, IMAGINARY], [*bonds, IMAGINARY, *right])
-    schedules = tuple(
-        ending_in(_best_rows_first(half, qubits, {}, program, work), order)
-        for half, qubits, order in zip(halves, (left, right), orders, strict=True)
+    left, right = (
+        _best_rows_first(half, qubits, {}, program, work, [*bonds, IMAGINARY])
+        for half, qubits in zip(halves, (range(middle), range(middle, program.width)), strict=True)
     )
-    main = _best_rows_first(rest, range(program.width), dict.fromkeys([*left, IMAGINARY, *right], 2), program, work)
-    joining = cost.product(work.kernels * work.rows, 2 ** (len(bonds) + 1), 2 ** len(left), 1, 2 ** (len(right) + 1))
-    return StatePlan(main, schedules, len(bonds), main.cost + joining + 1.3 * sum(half.cost for half in schedules))
+    joined = dict.fromkeys([*list(left.axes)[len(bonds) + 1 :], *list(right.axes)[len(bonds) :]], 2)
+    main = _best_rows_first(rest, range(program.width), joined, program, work, leading)
+    joining = cost.product(work.kernels * work.rows, 2 ** (len(bonds) + 1), 2**middle, 1, 2 ** (len(joined) - middle))
+    return StatePlan(main, (left, right), len(bonds), main.cost + joining + 1.3 * (left.cost + right.cost))
 
 
 def _fastest(plans: list[StatePlan]) -> StatePlan:
     return min(plans, key=lambda plan: plan.cost)
 
 
-def plan_state(program: Program, work: Workload) -> StatePlan:
-    """The fastest of the known ways to the final state, by estimate."""
+def plan_state(program: Program, work: Workload, leading: Sequence[int] = ()) -> StatePlan:
+    """The fastest of the known ways to the final state, by estimate. The `leading` axes end up first."""
     qubits, operations = range(program.width), list(program.operations)
     axes = dict.fromkeys([IMAGINARY, *(qubits if program.loads_amplitudes else ())], 2)
-    schedules = [_best_rows_first(operations, qubits, axes, program, work)]
+    schedules = [_best_rows_first(operations, qubits, axes, program, work, leading)]
     if program.width <= _WIDEST_ROWS_LAST:
         ways = (False, True) if program.width > 4 and any(map(_permutes, operations)) else (False,)
-        methods = [partial(_rows_last, width=w, gathers=way) for w in _widths(program.width)[-2:] for way in ways]
-        schedules.append(_best(methods, operations, axes, program, work))
+        rows_last = partial(_rows_last, program=program, work=work, leading=leading)
+        methods = [partial(rows_last, width=w, gathers=way) for w in _widths(program.width)[-2:] for way in ways]
+        schedules.append(_best(methods, operations, axes))
     plans = [StatePlan(main, (), 0, main.cost) for main in schedules]
     if program.width >= _NARROWEST_CUT and not program.loads_amplitudes:
-        plans.append(_cut(program, work))
+        plans.append(_cut(program, work, leading))
     return _fastest(plans)

@@ -1,64 +1,31 @@
-"""Divides rows or kernels: into chunks that bound memory, and into lanes that run side by side."""
+"""Runs a function on parts of a tensor: in a loop over chunks, or in lanes that stand side by side in the graph."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import tensorflow as tf
 
-from tfqnn.compiler.cost import Workload
 from tfqnn.engines.gradients import custom_gradient
 from tfqnn.engines.tensors import size_of
 
-# What stays in one core's own cache, and what stays in the shared one.
-CACHED_ELEMENTS, CHUNK_ELEMENTS = 2**18, 2**22
-# Chunking repeats the forward pass, so it is not worth it while everything fits in this.
-UNCHUNKED_ELEMENTS = 2**26
-_FEWEST_CHUNKS = 5
-_LANE_ELEMENTS, _MOST_LANES, _MOST_STEPS_IN_LANES = 2**15, 4, 40
+
+def _traced_once(function: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
+    """The function and its gradient are traced once for each shape of the inputs, however often it is called."""
+    trace = cache(lambda *specs: tf.function(function, autograph=False).get_concrete_function(*specs))
+    return lambda *tensors: trace(*(tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in tensors))(*tensors)
 
 
-def threads() -> int:
-    """How many threads share an op."""
-    chosen = tf.config.threading.get_intra_op_parallelism_threads() or int(os.getenv("TF_NUM_INTRAOP_THREADS") or 0)
-    return chosen if chosen > 0 else os.cpu_count() or 1
-
-
-def rows_per_chunk(work: Workload, per_row: float, kept_per_row: float) -> int | None:
-    """How many rows to take at a time, or None for all of them.
-
-    Args:
-        work: The call.
-        per_row: Elements that a row has in use at one time.
-        kept_per_row: Elements that it keeps for the backward pass.
-    """
-    chunk = max(1, int(min(CHUNK_ELEMENTS / per_row, UNCHUNKED_ELEMENTS / kept_per_row)))
-    if work.most_rows is None:
-        return (
-            None if work.rows <= max(chunk, min(_FEWEST_CHUNKS * chunk, UNCHUNKED_ELEMENTS / kept_per_row)) else chunk
-        )
-    return None if work.most_rows * (per_row + kept_per_row) <= UNCHUNKED_ELEMENTS else chunk
-
-
-def lane_count(elements: int, steps: int) -> int:
-    """Into how many lanes to divide the rows.
-
-    On a tensor of middling size, an op spends much of its time waking threads. A few independent lanes, each small
-    enough for one thread and its cache, keep the cores busier. They multiply the graph, so it must be short.
-    """
-    lanes = -(-elements // _LANE_ELEMENTS)
-    return lanes if lanes <= _MOST_LANES and steps <= _MOST_STEPS_IN_LANES else 1
-
-
-def in_lanes(function: Callable[..., tf.Tensor], lanes: int) -> Callable[..., tf.Tensor]:
-    """The function, applied side by side to parts of the last axis of its first argument."""
+def in_lanes(function: Callable[..., tf.Tensor], lanes: int, axis: int = -1) -> Callable[..., tf.Tensor]:
+    """The function, applied side by side to parts of the last axis of its first argument, and joined along `axis`."""
+    traced = _traced_once(function)
 
     def run(cut: tf.Tensor, *whole: tf.Tensor) -> tf.Tensor:
         total = size_of(cut, -1)
         parts = tf.split(cut, [(total + lane) // lanes for lane in range(lanes)], -1)
-        return tf.concat([function(part, *whole) for part in parts], -1)
+        return tf.concat([traced(part, *whole) for part in parts], axis)
 
     return run if lanes > 1 else function
 
@@ -85,34 +52,52 @@ def _join(chunks: tf.TensorArray, axis: int, count: Any, total: Any) -> tf.Tenso
     return joined[(*[slice(None)] * axis, slice(total))]
 
 
-def loop(body: Callable[..., Sequence[Any]], count: Any, start: Sequence[Any]) -> list[Any]:
-    """Runs `state = body(index, *state)` for each index below `count`, one after another."""
+def loop(body: Callable[..., Sequence[Any]], count: Any, start: Sequence[Any], at_once: int = 1) -> list[Any]:
+    """Runs `state = body(index, *state)` for each index below `count`. Up to `at_once` of them may overlap."""
     return tf.while_loop(
         lambda index, *_: index < count,
         lambda index, *state: [index + 1, *body(index, *state)],
         [tf.constant(0), *start],
-        parallel_iterations=1,
+        parallel_iterations=at_once,
         maximum_iterations=count,
     )[1:]
 
 
 def in_chunks(
-    function: Callable[..., tf.Tensor], cut: tf.Tensor, whole: Sequence[tf.Tensor], limit: int | None, axis: int = -1
+    function: Callable[..., tf.Tensor],
+    cut: tf.Tensor,
+    whole: Sequence[tf.Tensor],
+    limit: int | None,
+    axis: int = -1,
+    *,
+    unchunked: int = 0,
+    at_once: int = 1,
 ) -> tf.Tensor:
     """function(cut, *whole), taking at most `limit` entries of the last axis of `cut` at a time.
 
-    The results are joined along `axis`. Nothing is kept for the backward pass, which computes each chunk again.
+    The results are joined along `axis`. Nothing is kept for the backward pass, which computes each chunk again. But if
+    the number of entries is unknown, up to `unchunked` are one chunk, and the first chunk runs outside the loop: a last
+    partial batch hides the batch size from a whole `fit`, which should not have to compute everything twice for that.
     """
     total = size_of(cut, -1)
-    if limit is None or (isinstance(total, int) and total <= limit):
+    if limit is None or (isinstance(total, int) and total <= max(limit, unchunked)):
         return function(cut, *whole)
-    at_least_one = total if isinstance(total, int) else tf.maximum(total, 1)
-    count = (at_least_one + limit - 1) // limit
-    size = (at_least_one + count - 1) // count
+    at_least_one, count = total, (total + limit - 1) // limit
+    if not isinstance(total, int):
+        at_least_one, count = tf.maximum(total, 1), tf.where(total <= max(limit, unchunked), 1, count)
+    size = 1 if max(limit, unchunked) == 1 else (at_least_one + count - 1) // count
+    first = _split(cut, -1, count, size)(0)
+    function = _traced_once(function)
+    kept = [function(first, *whole)] if unchunked and not isinstance(total, int) else []
+
+    def others(body: Callable[..., Sequence[Any]], written: list[tf.Tensor], dtype: Any, *sums: tf.Tensor) -> list[Any]:
+        array = tf.TensorArray(dtype, count)
+        array = array.write(0, written[0]) if kept else array
+        return loop(lambda index, *state: body(index + len(kept), *state), count - len(kept), [array, *sums], at_once)
 
     @custom_gradient
-    def run(cut: tf.Tensor, *whole: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        chunk = _split(cut, -1, count, size)
+    def run(cut: tf.Tensor, *inputs: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        chunk, results, whole = _split(cut, -1, count, size), list(inputs[: len(kept)]), inputs[len(kept) :]
 
         def gradient(upstream: tf.Tensor) -> list[tf.Tensor | None]:
             upstream_chunk = _split(upstream, axis, count, size)
@@ -128,13 +113,13 @@ def in_chunks(
                 pieces = pieces.write(index, found.pop(0) if is_real else inputs[0])
                 return [pieces, *(a + tf.ensure_shape(b, a.shape) for a, b in zip(sums, found, strict=True))]
 
-            pieces, *sums = loop(add_chunk, count, [tf.TensorArray(cut.dtype, count), *map(tf.zeros_like, whole)])
-            return [_join(pieces, -1, count, total) if is_real else None, *sums]
+            pieces, *sums = others(add_chunk, [tf.zeros_like(first)], cut.dtype, *map(tf.zeros_like, whole))
+            return [_join(pieces, -1, count, total) if is_real else None, *(upstream_chunk(0) for _ in kept), *sums]
 
         def write_chunk(index: tf.Tensor, results: tf.TensorArray) -> list[tf.TensorArray]:
             return [results.write(index, function(chunk(index), *whole))]
 
         dtype = cut.dtype if cut.dtype.is_floating else whole[0].dtype
-        return _join(loop(write_chunk, count, [tf.TensorArray(dtype, count)])[0], axis, count, total), gradient
+        return _join(others(write_chunk, results, dtype)[0], axis, count, total), gradient
 
-    return run(cut, *whole)
+    return run(cut, *kept, *whole)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from math import prod
 from typing import Any
@@ -163,6 +163,9 @@ def contract(plan: Schedule, state: tf.Tensor, operands: Operands, kernels: int,
         kernels: How many sets of weights the tensor holds.
         undo: The steps are isometries, and the backward pass recovers each state from the next.
     """
+    length = state.shape.num_elements()
+    if length:
+        plan = replace(plan, rows=length // (kernels * plan.first), has_fixed_rows=True)
     elements, pieces = prod(plan.axes.values()), _pieces(plan, kernels, undo)
     distinct = list({id(operand): operand for operand in operands}.values())
     places = {id(operand): place for place, operand in enumerate(distinct)}

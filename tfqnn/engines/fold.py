@@ -15,8 +15,9 @@ from tfqnn.compiler.pauli_plans import OUTPUT, Encoding, plan_fold, term_positio
 from tfqnn.compiler.paulis import carried_by
 from tfqnn.compiler.program import Program
 from tfqnn.engines.angles import program_angles
-from tfqnn.engines.chunks import CACHED_ELEMENTS, UNCHUNKED_ELEMENTS, in_chunks, rows_per_chunk, threads
+from tfqnn.engines.chunks import in_chunks
 from tfqnn.engines.contraction import contract
+from tfqnn.engines.division import CACHED_ELEMENTS, UNCHUNKED_ELEMENTS, divide_rows, threads
 from tfqnn.engines.matrices import BlockMatrices
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.readout import by_group
@@ -61,7 +62,7 @@ def plan_folded(program: Program, work: Workload) -> Plan | None:
     cut = _split_point(lengths, results)
     leading, trailing = prod(lengths[:cut]), prod(lengths[cut:])
     per_row = work.groups * (2 * results * leading + trailing)
-    chunk = rows_per_chunk(work, per_row, 2 * per_row)
+    division = divide_rows(work, per_row, 2 * per_row)
     kept = schedule.total + 3 * schedule.largest
     kernels = work.kernels
     if kernels * kept > 2 * UNCHUNKED_ELEMENTS:
@@ -91,13 +92,13 @@ def plan_folded(program: Program, work: Workload) -> Plan | None:
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         data, shared = program_angles(program, features, weights, wrap=False)
         coefficients = tf.reshape(in_chunks(pull_back, shared, [], kernels, axis=0), [work.groups, -1, trailing])
-        return by_group(in_chunks(evaluate, data, [coefficients], chunk), weights, program.outputs)
+        return by_group(division.run(evaluate, data, [coefficients]), weights, program.outputs)
 
     coefficients = work.groups * results * leading * trailing
     time = (
         schedule.cost + 60 * cost.OP + work.rows * (per_row * cost.ELEMENTWISE + coefficients * cost.MULTIPLY_ADD / 2)
     )
     folding = kernels * kept
-    memory = (folding + 4 * coefficients + 3 * per_row * min(work.rows, chunk or work.rows)) * work.itemsize
+    memory = (folding + 4 * coefficients + 3 * per_row * division.rows) * work.itemsize
     summary = f"observables folded through {program.width} qubits into {leading * trailing:,} coefficients"
     return Plan(run, summary, time, memory)

@@ -14,7 +14,8 @@ from tfqnn.compiler.generators import commuting_layers, trainable_rotations, wei
 from tfqnn.compiler.passes import separate_angles
 from tfqnn.compiler.program import Program, Rotation
 from tfqnn.engines.angles import evaluate_angles
-from tfqnn.engines.chunks import CHUNK_ELEMENTS, in_chunks
+from tfqnn.engines.chunks import in_chunks
+from tfqnn.engines.division import CHUNK_ELEMENTS
 from tfqnn.engines.gradients import custom_gradient
 from tfqnn.engines.options import NaturalGradient
 from tfqnn.engines.plan import Plan

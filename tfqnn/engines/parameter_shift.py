@@ -16,7 +16,8 @@ from tfqnn.compiler.cost import Workload
 from tfqnn.compiler.passes import separate_angles
 from tfqnn.compiler.program import Program
 from tfqnn.engines.angles import angles_of
-from tfqnn.engines.chunks import CHUNK_ELEMENTS, UNCHUNKED_ELEMENTS, loop
+from tfqnn.engines.chunks import loop
+from tfqnn.engines.division import CHUNK_ELEMENTS, UNCHUNKED_ELEMENTS
 from tfqnn.engines.gradients import custom_gradient
 from tfqnn.engines.plan import Plan, subseed
 from tfqnn.engines.selection import Planner
@@ -70,6 +71,7 @@ def weigh_by_row(run: Callable[[tf.Tensor], tf.Tensor], shifted: tf.Tensor, upst
 
 def with_parameter_shift(planner: Planner, program: Program, work: Workload) -> Plan:
     separated, data_trees, shared_trees = separate_angles(program)
+    work = replace(work, is_training=False)  # the gradient is made of forward runs
     plan = planner(separated, work)
 
     def data_gradient(data: tf.Tensor, shared: tf.Tensor, upstream: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:

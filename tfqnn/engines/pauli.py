@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cache
 from math import prod
 
@@ -13,8 +14,9 @@ from tfqnn.compiler.cost import Workload
 from tfqnn.compiler.pauli_plans import plan_forward, term_positions
 from tfqnn.compiler.program import Program
 from tfqnn.engines.angles import program_angles
-from tfqnn.engines.chunks import in_chunks, rows_per_chunk
+from tfqnn.engines.chunks import in_lanes
 from tfqnn.engines.contraction import contract
+from tfqnn.engines.division import divide_rows_finely
 from tfqnn.engines.matrices import BlockMatrices
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.readout import by_group, by_kernel, combine
@@ -25,11 +27,13 @@ def plan_density(program: Program, work: Workload) -> Plan:
     schedule = plan_forward(program, work)
     row_matrices = sum(2 * prod(step.shape) for step in schedule.products if step.per_row)
     kept = work.kernels * (schedule.total + row_matrices)
-    chunk = rows_per_chunk(work, work.kernels * schedule.largest, kept)
+    division = divide_rows_finely(work, work.kernels * schedule.largest, kept)
+    part = replace(work, rows=division.rows_per_op)
+    schedule = schedule if part.rows == work.rows else plan_forward(program, part)
 
     @cache
     def matrices() -> BlockMatrices:
-        return BlockMatrices(schedule.products, program, EXPECTATIONS, work)
+        return BlockMatrices(schedule.products, program, EXPECTATIONS, part)
 
     def simulate(data: tf.Tensor, *prepared: tf.Tensor) -> tf.Tensor:
         start = tf.ones([work.kernels * size_of(data, 2), 1], data.dtype)
@@ -39,8 +43,9 @@ def plan_density(program: Program, work: Workload) -> Plan:
 
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         data, shared = program_angles(program, features, weights, wrap=True)
-        return by_group(in_chunks(simulate, data, matrices().prepare(shared), chunk), weights, program.outputs)
+        outputs = division.run(in_lanes(simulate, division.lanes), data, matrices().prepare(shared))
+        return by_group(outputs, weights, program.outputs)
 
-    memory = min(work.rows, chunk or work.rows) * (kept + 3 * work.kernels * schedule.largest) * work.itemsize
+    memory = division.live_rows * (kept + 3 * work.kernels * schedule.largest) * work.itemsize
     summary = f"Pauli expectations of {program.width} qubits, in {len(schedule.products)} blocks"
-    return Plan(run, summary, schedule.cost + 40 * cost.OP, memory)
+    return Plan(run, summary, schedule.cost * work.rows / part.rows + 40 * cost.OP, memory)

@@ -10,7 +10,7 @@ from tfqnn.compiler.cost import Workload
 from tfqnn.compiler.expansion import expand
 from tfqnn.compiler.program import Program
 from tfqnn.engines.angles import program_angles
-from tfqnn.engines.chunks import in_chunks, rows_per_chunk
+from tfqnn.engines.division import divide_rows
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.readout import by_group
 from tfqnn.engines.tensors import constant, matmul, multiply_all, scatter, size_of, take, transpose
@@ -27,7 +27,7 @@ def plan_polynomial(program: Program, work: Workload) -> Plan | None:
         return None
     monomials = len(polynomial.data_monomials)
     per_row = work.groups * (2 * polynomial.data_monomials.size + work.filters * program.outputs)
-    chunk = rows_per_chunk(work, per_row, per_row)
+    division = divide_rows(work, per_row, per_row)
 
     def evaluate(data: tf.Tensor, coefficients: tf.Tensor) -> tf.Tensor:
         rows = size_of(data, 2)
@@ -40,13 +40,13 @@ def plan_polynomial(program: Program, work: Workload) -> Plan | None:
         entries *= constant(polynomial.coefficients[:, None], shared)
         coefficients = scatter(entries, polynomial.outputs * monomials + polynomial.data, program.outputs * monomials)
         coefficients = tf.reshape(transpose(coefficients), [work.groups, -1, monomials])
-        return by_group(in_chunks(evaluate, data, [coefficients], chunk), weights, program.outputs)
+        return by_group(division.run(evaluate, data, [coefficients]), weights, program.outputs)
 
     gathered = polynomial.shared_monomials.size + 2 * len(polynomial.coefficients)
     products = work.kernels * program.outputs * monomials
     time = (30 + polynomial.data_monomials.shape[1] + polynomial.shared_monomials.shape[1]) * cost.OP
     time += (gathered + polynomial.data_monomials.size) * cost.GATHER + gathered * work.kernels * 2 * cost.ELEMENTWISE
     time += work.rows * (per_row * cost.ELEMENTWISE + products * cost.MULTIPLY_ADD)
-    memory = 3 * (gathered * work.kernels + products + per_row * min(work.rows, chunk or work.rows)) * work.itemsize
+    memory = 3 * (gathered * work.kernels + products + per_row * division.rows) * work.itemsize
     summary = f"a closed form of {len(polynomial.coefficients):,} terms on {program.width} qubits"
     return Plan(run, summary, time, memory)

@@ -12,7 +12,7 @@ from tfqnn.compiler.cost import Workload
 from tfqnn.compiler.fusion import fuse
 from tfqnn.compiler.paulis import pauli_matrix
 from tfqnn.compiler.program import Channel, Operation, Program, Rotation
-from tfqnn.engines.chunks import threads
+from tfqnn.engines.division import threads
 from tfqnn.engines.external import column_of, in_python, on_qsim, pauli_sums
 from tfqnn.engines.plan import Plan
 

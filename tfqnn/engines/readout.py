@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import tensorflow as tf
 
 from tfqnn.compiler.blocks import IMAGINARY
-from tfqnn.compiler.layout import transpositions
+from tfqnn.compiler.moves import transpositions
 from tfqnn.compiler.paulis import parity_signs
 from tfqnn.compiler.program import Program, X, Y, Z
 from tfqnn.engines.pauli_sums import read_pauli_sums
@@ -47,8 +48,14 @@ def _z_strings(program: Program, states: tf.Tensor, axes: Sequence[int]) -> tf.T
 
 
 def _pauli_sums(program: Program, states: tf.Tensor, axes: Sequence[int], batch: int) -> tf.Tensor:
-    terms = _on_axes(program, axes)
-    return transpose(read_pauli_sums(terms, program.combination, axes.index(IMAGINARY), states, batch))
+    flips = np.isin(program.terms, (X, Y)).any(axis=1)
+    terms, combination = _on_axes(program, axes), program.combination
+    outputs = read_pauli_sums(terms[flips], combination[flips], axes.index(IMAGINARY), states, batch)
+    if flips.all():
+        return outputs
+    return outputs + _z_strings(
+        replace(program, terms=program.terms[~flips], coefficients=combination[~flips]), states, axes
+    )
 
 
 def _probabilities(program: Program, states: tf.Tensor, axes: Sequence[int]) -> tf.Tensor:

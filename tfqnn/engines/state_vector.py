@@ -14,14 +14,15 @@ import tensorflow as tf
 from tfqnn.compiler import cost
 from tfqnn.compiler.blocks import AMPLITUDES, IMAGINARY
 from tfqnn.compiler.cost import Workload
-from tfqnn.compiler.layout import Phase, Product, Schedule, Shuffle, ending_in
+from tfqnn.compiler.layout import Phase, Product, Schedule, Shuffle
 from tfqnn.compiler.passes import rotate_terms_to_z
 from tfqnn.compiler.paulis import parity_signs
 from tfqnn.compiler.program import Program
 from tfqnn.compiler.state_plans import StatePlan, plan_state
 from tfqnn.engines.angles import program_angles
-from tfqnn.engines.chunks import in_chunks, in_lanes, lane_count, rows_per_chunk
+from tfqnn.engines.chunks import in_lanes
 from tfqnn.engines.contraction import contract
+from tfqnn.engines.division import divide_rows_finely
 from tfqnn.engines.matrices import BlockMatrices
 from tfqnn.engines.plan import Plan, out_of_reach
 from tfqnn.engines.readout import by_group, by_kernel, is_diagonal, read_columns, read_states
@@ -34,6 +35,8 @@ WIDEST = 29
 _STORED_ELEMENTS = 2**24
 # States alive at once in the backward pass: the state, its gradient, and each of them one step further.
 _LIVE_STATES = 6
+# Reading X and Y holds signed, rotated and gathered copies too.
+_READING_STATES = 8
 # Multiplication by a complex number, as a real matrix: (part in, part out) by the number's own part.
 _COMPLEX_PRODUCT = np.array([[1, 0], [0, 1], [0, -1], [1, 0]])
 
@@ -71,8 +74,8 @@ def _operands(plan: Schedule, matrices: Iterator[tf.Tensor], program: Program, a
 def _join(left: tf.Tensor, right: tf.Tensor, bonds: int) -> tf.Tensor:
     width = right.shape[1] // 2 ** (bonds + 1)
     product = matmul(constant(_COMPLEX_PRODUCT * 2 ** (bonds / 2), right), tf.reshape(right, [-1, 2, width]))
-    left = tf.reshape(left, [-1, left.shape[1] // 2 ** (bonds + 1), 2 ** (bonds + 1)])
-    return matmul(left, tf.reshape(product, [-1, 2 ** (bonds + 1), 2 * width]))
+    left = tf.reshape(left, [-1, 2 ** (bonds + 1), left.shape[1] // 2 ** (bonds + 1)])
+    return matmul(left, tf.reshape(product, [-1, 2 ** (bonds + 1), 2 * width]), transpose_a=True)
 
 
 def _first_state(data: tf.Tensor, program: Program, plan: Schedule, work: Workload) -> tf.Tensor:
@@ -131,37 +134,44 @@ def plan_state_vector(program: Program, work: Workload) -> Plan:
     if program.width > WIDEST:
         return out_of_reach(f"state vectors of {program.width} qubits", _LIVE_STATES * state_bytes)
     program = rotate_terms_to_z(program)
-    plan = plan_state(program, work)
-    schedules = (*plan.halves, plan.main)
-    products = [step for schedule in schedules for step in schedule.products]
     elements = work.kernels * 2 ** (program.width + 1)
+    part = replace(work, rows=divide_rows_finely(work, elements, _LIVE_STATES * elements).rows_per_op)
+    plan = plan_state(program, part)
+    schedules, axes = (*plan.halves, plan.main), list(plan.main.axes)
+    products = [step for schedule in schedules for step in schedule.products]
     row_matrices = work.kernels * sum(2 * prod(step.shape) for step in products if step.per_row)
     stored = work.kernels * sum(schedule.total for schedule in schedules)
-    chunk = rows_per_chunk(work, elements, elements + row_matrices + min(stored, 32 * elements))
-    rows = min(work.rows, chunk or work.rows)
-    undo = stored * rows > _STORED_ELEMENTS
+    division = divide_rows_finely(work, elements, _LIVE_STATES * elements + row_matrices)
+    if not (undo := stored * division.live_rows > _STORED_ELEMENTS):
+        division = divide_rows_finely(work, elements, stored + row_matrices)
+    evolution = _Evolution(program, plan, part)
 
-    lanes = lane_count(rows * elements, len(plan.main.steps)) if plan.main.rows_last and not chunk else 1
-    evolution = _Evolution(
-        program, replace(plan, main=replace(plan.main, rows=-(-rows // lanes))), replace(work, rows=rows)
-    )
-
-    def simulate(data: tf.Tensor, *prepared: tf.Tensor) -> tf.Tensor:
+    def evolve(data: tf.Tensor, *prepared: tf.Tensor) -> tf.Tensor:
         states = evolution.final_states(data, prepared, undo=undo)
+        return states if plan.main.rows_last else tf.reshape(states, [work.kernels, -1, states.shape[1]])
+
+    def read(states: tf.Tensor) -> tf.Tensor:
+        batch = work.kernels * division.rows
         if plan.main.rows_last:
-            return read_columns(program, states, list(plan.main.axes), work.kernels * rows)
-        return by_kernel(read_states(program, states, list(plan.main.axes), work.kernels * rows), work.kernels)
+            return read_columns(program, states, axes, batch)
+        return by_kernel(read_states(program, tf.reshape(states, [-1, states.shape[2]]), axes, batch), work.kernels)
+
+    def simulate(*inputs: tf.Tensor) -> tf.Tensor:
+        if is_diagonal(program):
+            return in_lanes(lambda *own: read(evolve(*own)), division.lanes)(*inputs)
+        return read(in_lanes(evolve, division.lanes, 2 if plan.main.rows_last else 1)(*inputs))  # a few large ops
 
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         data, shared = program_angles(program, features, weights, wrap=True)
-        outputs = in_chunks(
-            in_lanes(simulate, lanes), features if program.loads_amplitudes else data, evolution.prepare(shared), chunk
-        )
+        outputs = division.run(simulate, features if program.loads_amplitudes else data, evolution.prepare(shared))
         return by_group(outputs, weights, program.outputs)
 
-    reading = work.rows * elements * cost.ELEMENTWISE * (2 if is_diagonal(program) else 4 + len(program.terms))
-    memory = rows * (_LIVE_STATES * elements + row_matrices + (0 if undo else stored)) * work.itemsize
-    return Plan(run, _summary(program, plan, len(products)), plan.cost + reading + 40 * cost.OP, memory, program.width)
+    live, reading = (
+        (_LIVE_STATES, 2) if is_diagonal(program) else (_LIVE_STATES + _READING_STATES, 4 + len(program.terms) / 2)
+    )
+    time = plan.cost * work.rows / part.rows + work.rows * elements * reading * cost.ELEMENTWISE + 40 * cost.OP
+    memory = division.live_rows * (live * elements + row_matrices + (0 if undo else stored)) * work.itemsize
+    return Plan(run, _summary(program, plan, len(products)), time, memory, program.width)
 
 
 def plan_states(program: Program, work: Workload) -> tuple[Callable[[tf.Tensor], tf.Tensor], float]:
@@ -172,8 +182,7 @@ def plan_states(program: Program, work: Workload) -> tuple[Callable[[tf.Tensor],
     memory = 2.0 ** min(program.width + 1, 900) * work.rows * work.itemsize * _LIVE_STATES
     if program.width > WIDEST:
         return lambda angles: angles, memory
-    plan = plan_state(program, work)
-    plan = replace(plan, main=ending_in(plan.main, [IMAGINARY, *range(program.width)]))
+    plan = plan_state(program, work, [IMAGINARY, *range(program.width)])
     evolution = _Evolution(program, plan, work)
 
     def states(angles: tf.Tensor) -> tf.Tensor:

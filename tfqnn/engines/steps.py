@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 from math import prod
 from typing import Protocol
 
@@ -10,10 +11,13 @@ import numpy as np
 import tensorflow as tf
 
 from tfqnn.compiler.blocks import IMAGINARY
-from tfqnn.compiler.layout import Phase, Product, Schedule, Shuffle, Step, Transposition
-from tfqnn.engines.tensors import multiply, transpose
+from tfqnn.compiler.layout import Phase, Product, Schedule, Shuffle, Step
+from tfqnn.compiler.moves import Transposition
+from tfqnn.engines.tensors import multiply
 
 Operands = Sequence[tf.Tensor]
+# More indices than this are computed when they are needed, so that a graph does not grow with the state.
+_STORED_INDICES = 2**13
 
 
 class Action(Protocol):
@@ -34,6 +38,14 @@ def _shaped(tensor: tf.Tensor, shape: Sequence[int]) -> tf.Tensor:
     return tf.reshape(tensor, shape)
 
 
+def _gather(state: tf.Tensor, shape: Sequence[int], sources: np.ndarray | tf.Tensor) -> tf.Tensor:
+    """Along the middle axis of the shape."""
+    if shape[0] == 1:  # quicker, and stays on one thread for longer
+        column = sources[:, None] if isinstance(sources, np.ndarray) else tf.expand_dims(sources, 1)
+        return tf.raw_ops.GatherNd(params=_shaped(state, shape[1:]), indices=column)
+    return tf.gather(_shaped(state, shape), sources, axis=1)
+
+
 class _Multiply:
     """Takes a matrix of shape (1 or kernels or kernels * rows, outputs, inputs)."""
 
@@ -42,28 +54,38 @@ class _Multiply:
     def __init__(self, step: Product, kernels: int, plan: Schedule) -> None:
         self.outputs, self.inputs = step.shape
         self.multiply_adds = kernels * plan.rows * step.before * step.after * prod(step.shape)
-        self.matrices = -1 if step.per_row else kernels
-        self.before = step.before if step.per_row or plan.rows_last else -1
-        self.after = -1 if plan.rows_last else step.after
+        self.before, self.after = step.before, -1 if plan.rows_last else step.after
+        self.matrices = kernels * (1 if plan.has_fixed_rows or not step.per_row else -1)
+        if plan.has_fixed_rows and step.per_row:
+            self.matrices *= plan.rows
+        elif not step.per_row and not plan.rows_last:
+            self.before = plan.rows * step.before if plan.has_fixed_rows else -1
+        self.matrices = max(self.matrices, -1)
+        # Whether the block's axes are the last ones, before the step and after it.
+        self.is_last = (self.after == 1, self.after == 1 or step.turns)
         # The same matrix serves several slabs, each of which gives it a gradient.
         self.has_slabs = self.after != 1 and self.before != 1
 
-    def _split(self, state: tf.Tensor, middle: int) -> tf.Tensor:
-        before = [self.before] if self.has_slabs or self.after == 1 else []
-        return _shaped(state, [self.matrices, *before, middle, *([] if self.after == 1 else [self.after])])
+    def _split(self, state: tf.Tensor, *, after_step: bool) -> tf.Tensor:
+        batch = [self.matrices] * (self.matrices != 1) + [self.before] * self.has_slabs
+        own, others = self.outputs if after_step else self.inputs, self.before if self.after == 1 else self.after
+        return _shaped(state, [*batch, others, own] if self.is_last[after_step] else [*batch, own, others])
 
     def apply(self, state: tf.Tensor, operands: Operands, *, transposed: bool = False) -> tf.Tensor:
-        state, matrix = self._split(state, self.outputs if transposed else self.inputs), operands[0]
-        if self.after == 1:
-            return multiply(state, matrix, (False, not transposed), self.multiply_adds)
-        if self.has_slabs and matrix.shape[0] != 1:
+        state, matrix, is_last = self._split(state, after_step=transposed), operands[0], self.is_last[transposed]
+        if self.matrices == 1:
+            matrix = tf.squeeze(matrix, 0)
+        elif self.has_slabs:
             matrix = tf.expand_dims(matrix, 1)
-        return multiply(matrix, state, (transposed, False), self.multiply_adds)
+        if self.is_last[not transposed]:
+            return multiply(state, matrix, (not is_last, not transposed), self.multiply_adds)
+        return multiply(matrix, state, (transposed, is_last), self.multiply_adds)
 
     def gradients(self, before: tf.Tensor, upstream: tf.Tensor, operands: Operands) -> list[tf.Tensor]:
-        before, upstream = self._split(before, self.inputs), self._split(upstream, self.outputs)
-        outer = multiply(upstream, before, (self.after == 1, self.after != 1), self.multiply_adds)
-        return [tf.reduce_sum(outer, 1) if self.has_slabs else outer]
+        before, upstream = self._split(before, after_step=False), self._split(upstream, after_step=True)
+        outer = multiply(upstream, before, (self.is_last[1], not self.is_last[0]), self.multiply_adds)
+        outer = tf.reduce_sum(outer, -3) if self.has_slabs else outer
+        return [tf.expand_dims(outer, 0) if self.matrices == 1 else outer]
 
 
 class _WithoutOperands:
@@ -75,15 +97,42 @@ class _WithoutOperands:
 
 class _Transpose(_WithoutOperands):
     def __init__(self, step: Transposition, kernels: int, plan: Schedule) -> None:
-        self.elements = kernels * plan.rows * prod(step.shape)
         self.shape = [kernels, *step.shape, -1] if plan.rows_last else [-1, *step.shape]
         self.order = [0, *(1 + axis for axis in step.permutation), *range(len(step.shape) + 1, len(self.shape))]
 
     def apply(self, state: tf.Tensor, operands: Operands, *, transposed: bool = False) -> tf.Tensor:
         if not transposed:
-            return transpose(_shaped(state, self.shape), self.order, self.elements)
-        moved = _shaped(state, [self.shape[axis] for axis in self.order])
-        return transpose(moved, np.argsort(self.order).tolist(), self.elements)
+            return tf.transpose(_shaped(state, self.shape), self.order)
+        return tf.transpose(_shaped(state, [self.shape[axis] for axis in self.order]), np.argsort(self.order))
+
+
+class _GatherAxes(_WithoutOperands):
+    """A transposition, as a gather between the axes that stay."""
+
+    def __init__(self, step: Transposition, kernels: int, plan: Schedule) -> None:
+        first, stop = int(step.leading > 1), len(step.shape) - (step.trailing > 1)
+        self.lengths, self.order = step.shape[first:stop], [axis - first for axis in step.permutation[first:stop]]
+        if plan.rows_last:
+            self.shape = [kernels * step.leading, prod(self.lengths), -1]
+        else:
+            batch = kernels * plan.rows * step.leading if plan.has_fixed_rows else -1
+            self.shape = [batch, prod(self.lengths), step.trailing]
+
+    def _sources(self, state: tf.Tensor, transposed: bool) -> np.ndarray | tf.Tensor:
+        lengths, order = np.array(self.lengths), self.order
+        if transposed:
+            lengths, order = lengths[order], np.argsort(order).tolist()
+        strides = lengths.prod() // lengths.cumprod()
+        offsets = [np.arange(lengths[axis], dtype=np.int32) * int(strides[axis]) for axis in order]
+        if lengths.prod() <= _STORED_INDICES:
+            return reduce(np.add.outer, offsets).ravel()
+        cut = int(abs(np.log(lengths[order].cumprod()[:-1] ** 2 / lengths.prod())).argmin()) + 1
+        high, low = (reduce(np.add.outer, part).ravel() for part in (offsets[:cut], offsets[cut:]))
+        with tf.control_dependencies([state]):  # or those of all steps would be alive at once
+            return tf.reshape(tf.add(high[:, None], low), [-1])
+
+    def apply(self, state: tf.Tensor, operands: Operands, *, transposed: bool = False) -> tf.Tensor:
+        return _gather(state, self.shape, self._sources(state, transposed))
 
 
 class _Gather:
@@ -95,7 +144,7 @@ class _Gather:
         self.shape = [kernels, prod(step.inputs.values()), -1]
 
     def apply(self, state: tf.Tensor, operands: Operands, *, transposed: bool = False) -> tf.Tensor:
-        return tf.gather(_shaped(state, self.shape), operands[transposed], axis=1)
+        return _gather(state, self.shape, operands[transposed])
 
     def gradients(self, before: tf.Tensor, upstream: tf.Tensor, operands: Operands) -> list[tf.Tensor]:
         return []
@@ -135,5 +184,5 @@ def action_of(step: Step, kernels: int, plan: Schedule) -> Action:
     if isinstance(step, Product):
         return _Multiply(step, kernels, plan)
     if isinstance(step, Transposition):
-        return _Transpose(step, kernels, plan)
+        return (_GatherAxes if step.gathers else _Transpose)(step, kernels, plan)
     return _Gather(step, kernels, plan) if isinstance(step, Shuffle) else _Turn(step, kernels, plan)

@@ -10,12 +10,13 @@ import numpy as np
 import scipy.linalg
 import tensorflow as tf
 
+from tfqnn.compiler.cost import UNSHARED_PRODUCT
 from tfqnn.engines.gradients import custom_gradient
 
 # Up to this many entries, a product with a matrix of ones and zeros beats a gather and its scattered gradient.
 # It also keeps XLA from computing a sine anew for each place that it is gathered to.
 _DENSE_ENTRIES, _DENSE_ROWS = 2**16, 32
-_SMALL_PRODUCT, _SMALL_TRANSPOSITION = 2**20, 2**14
+_SMALL_TRANSPOSITION = 2**12
 _USUAL_LENGTH = 32  # stands in for an unknown one
 
 
@@ -33,7 +34,7 @@ def shape_of(tensor: tf.Tensor) -> list[int | tf.Tensor]:
 
 def multiply(left: tf.Tensor, right: tf.Tensor, transposed: tuple[bool, bool], multiply_adds: float) -> tf.Tensor:
     """A matrix product of about that many multiply-adds, by the kernel that suits its size."""
-    if multiply_adds > _SMALL_PRODUCT:
+    if multiply_adds > UNSHARED_PRODUCT or left.shape.rank == right.shape.rank == 2:
         return tf.matmul(left, right, transpose_a=transposed[0], transpose_b=transposed[1])
     # TensorFlow hands its other products to oneDNN, which wakes every thread even for a tiny one.
     return tf.raw_ops.BatchMatMulV3(x=left, y=right, Tout=left.dtype, adj_x=transposed[0], adj_y=transposed[1])
@@ -62,7 +63,7 @@ def matmul(left: tf.Tensor, right: tf.Tensor, *, transpose_a: bool = False) -> t
     multiply_adds = max(prod(shapes[0]) * shapes[1][-1], prod(shapes[1]) * shapes[0][-1 if transpose_a else -2])
     # oneDNN is also several times slower on many products of a vector and a matrix.
     is_vectors = len(shapes[0]) > 2 and shapes[0][-1 if transpose_a else -2] == 1
-    if multiply_adds > _SMALL_PRODUCT and not is_vectors:
+    if multiply_adds > UNSHARED_PRODUCT and not is_vectors:
         return tf.matmul(left, right, transpose_a=transpose_a)
 
     @custom_gradient

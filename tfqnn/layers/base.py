@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import cirq
@@ -174,13 +174,14 @@ class QuantumLayer(keras.layers.Layer):
             )
 
     def _traced(self, inputs: tf.Tensor) -> Callable[..., tf.Tensor]:
-        """A graph for eager calls, which serves every batch size up to the next power of four."""
-        batch = 4 ** ((max(inputs.shape[0], 1) - 1).bit_length() + 1 >> 1)
+        """A graph for eager calls. A power of two has its own; other batch sizes share one up to a power of four."""
+        exact = inputs.shape[0] if inputs.shape[0].bit_count() == 1 else None
+        batch = exact or 4 ** ((max(inputs.shape[0], 1) - 1).bit_length() + 1 >> 1)
         shape, functions = (batch, *inputs.shape[1:]), self._built.functions
-        key = (shape, inputs.dtype)
+        key = (shape, exact, inputs.dtype)
         if key not in functions:
             work = self._workload(shape)
-            specs = [tf.TensorSpec([None, *shape[1:]], inputs.dtype), tf.TensorSpec(self.kernel.shape, inputs.dtype)]
+            specs = [tf.TensorSpec([exact, *shape[1:]], inputs.dtype), tf.TensorSpec(self.kernel.shape, inputs.dtype)]
             specs += [tf.TensorSpec([2], tf.int64)] * self.options.is_random
 
             def forward(inputs: tf.Tensor, kernel: tf.Tensor, *seed: tf.Tensor) -> tf.Tensor:
@@ -197,7 +198,7 @@ class QuantumLayer(keras.layers.Layer):
         )
 
     @tf.autograph.experimental.do_not_convert
-    def _simulate(self, inputs: tf.Tensor) -> tf.Tensor:
+    def _simulate(self, inputs: tf.Tensor, training: bool | None) -> tf.Tensor:
         if inputs.dtype.is_complex:
             raise TypeError(f"{type(self).__name__} takes real features. Received dtype {inputs.dtype.name}")
         inputs, kernel = (tf.cast(tf.convert_to_tensor(t), self._simulation_dtype) for t in (inputs, self.kernel))
@@ -210,7 +211,10 @@ class QuantumLayer(keras.layers.Layer):
                 f"The layer {self.name!r} runs on engine={self.options.engine!r}, which TensorFlow alone cannot serve. "
                 'Export a copy on the exact engines: tfqnn.reconfigure(model, engine="auto").export(...).'
             )
-        outputs = self._expectations(inputs, kernel, seed[0] if seed else None, self._workload(inputs.shape))
+        work = self._workload(inputs.shape)
+        if work.most_rows is not None and training is not True:  # a known batch has one plan for both
+            work = replace(work, is_training=False)
+        outputs = self._expectations(inputs, kernel, seed[0] if seed else None, work)
         return tf.cast(outputs, self.compute_dtype)
 
     def explain(self) -> str:

@@ -215,8 +215,8 @@ class QFEConv2D(QuantumLayer):
         maps = tf.reshape(tf.reduce_sum(results, 0), [self.filters, batch, *counts])
         return transpose(maps, [1, 2, 3, 0] if is_last else [1, 0, 2, 3])
 
-    def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        outputs = self._simulate(inputs)
+    def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
+        outputs = self._simulate(inputs, training)
         if self.bias is not None:
             outputs += tf.reshape(
                 tf.cast(self.bias, outputs.dtype), [-1] if self.data_format == "channels_last" else [-1, 1, 1]

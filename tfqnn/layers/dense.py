@@ -52,8 +52,8 @@ class DenseLike(QuantumLayer):
         results = self.simulation.run(work, features, kernel[:, None, None], seed)
         return tf.reshape(transpose(tf.reshape(results, [outputs, rows])), [*leading, outputs])
 
-    def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        return self._simulate(inputs)
+    def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
+        return self._simulate(inputs, training)
 
     def to_circuit(self, x: Any) -> cirq.Circuit:
         """The circuit for one row of features and the current weights: routed and noisy, if the layer is."""
