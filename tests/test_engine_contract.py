@@ -1,6 +1,7 @@
 """Every engine, and every plan that an engine can choose, against Cirq's simulators."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import cirq
@@ -37,6 +38,7 @@ from tfqnn.engines import (
     state_vector,
     steps,
 )
+from tfqnn.engines.plan import by_batch_size
 
 seeds = st.integers(0, 2**31)
 
@@ -326,6 +328,31 @@ def test_an_unknown_batch_may_have_any_size(monkeypatch, phrase, noise, last, tr
         np.testing.assert_allclose(values, np.tile(expected[0], (copies, 1)), atol=1e-5)
         np.testing.assert_allclose(slopes, np.tile(expected[1], (copies, 1)), atol=1e-5)
         np.testing.assert_allclose(gradient, copies * expected[2], atol=1e-4)
+
+
+def test_an_export_folds_a_large_batch_and_evolves_a_small_one(monkeypatch, tmp_path):
+    limits = []
+    monkeypatch.setattr(selection, "by_batch_size", lambda *plans: limits.append(plans[2]) or by_batch_size(*plans))
+    monkeypatch.setattr(selection, "plan_polynomial", lambda *_: None)
+    case = layered_case(6, reupload=False, seed=1)
+    layer, x = case.layer(), np.random.default_rng(0).uniform(0, 3, (2, 6)).astype("float32")
+    assert_matches(layer, case.expected, x)
+    expected = value_and_gradients(layer, x, np.ones((2, 4)))
+    keras.Sequential([keras.Input((6,)), layer]).export(tmp_path, verbose=False)
+    served = tf.saved_model.load(tmp_path)
+
+    def step(function, x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = function(x)
+        return y, tape.gradient(y, x)
+
+    compiled = tf.function(partial(step, layer), input_signature=[tf.TensorSpec([None, 6])], jit_compile=True)
+    for copies in (1, limits[0]):
+        rows = tf.tile(x, [copies, 1])
+        for found in (step(served.serve, rows), compiled(rows)):
+            for ours, theirs in zip(found, expected, strict=False):
+                np.testing.assert_allclose(ours, np.tile(theirs, (copies, 1)), atol=1e-5)
 
 
 def test_hamiltonians_that_share_their_terms():

@@ -138,12 +138,16 @@ def test_other_engines_save_but_export_only_through_reconfigure(engine, tmp_path
     np.testing.assert_allclose(served.serve(x), model(x), atol=1e-5)
 
 
-def test_a_sampler_saves_only_through_reconfigure(tmp_path):
-    model = keras.Sequential([keras.Input((2,)), PQC(engine=cirq.Simulator(), shots=10)])
-    tfqnn.reconfigure(model, engine="auto").save(tmp_path / "m.keras")
-    with pytest.raises(ValueError, match="reconfigure"):
-        model.save(tmp_path / "sampler.keras")
-    assert keras.saving.load_model(tmp_path / "m.keras").layers[0].options.shots == 10
+def test_a_model_on_a_sampler_saves_all_but_the_sampler(tmp_path):
+    model, x = keras.Sequential([keras.Input((2,)), PQC(engine=cirq.Simulator(), shots=10)]), data((2,))
+    model.save(tmp_path / "m.keras")
+    loaded = keras.saving.load_model(tmp_path / "m.keras")
+    with pytest.raises((ValueError, tf.errors.OpError), match="saved without its cirq.Sampler"):
+        loaded(x)
+    assert loaded.layers[0].options.shots == 10
+    exact = {"engine": "auto", "shots": None}
+    np.testing.assert_array_equal(tfqnn.reconfigure(loaded, **exact)(x), tfqnn.reconfigure(model, **exact)(x))
+    assert tfqnn.reconfigure(loaded, engine=cirq.Simulator())(x).shape == x.shape
 
 
 def edited(tmp_path, layer, old, new):

@@ -77,14 +77,12 @@ def divide_rows(work: Workload, per_row: float, kept_per_row: float) -> Division
 
 def divide_rows_finely(work: Workload, per_row: float, kept_per_row: float) -> Division:
     """Likewise, for a long sequence of ops on each row's state."""
-    coarse, lane = divide_rows(work, per_row, kept_per_row), int(_LANE_ELEMENTS / per_row)
-    if not lane:
-        return coarse
+    coarse, lane = divide_rows(work, per_row, kept_per_row), max(1, int(_LANE_ELEMENTS / per_row))
     # With no backward pass a loop costs little, and it suits every batch size.
     serves = work.most_rows is not None and not work.is_training and lane <= 2 * work.rows
     if serves or (lane >= _MANY_ROWS and work.rows > _MANY_PARTS * lane):
         chunk = min(lane, coarse.chunk or lane)
         at_once = max(1, min(threads(), int(UNCHUNKED_ELEMENTS / kept_per_row / chunk)))
-        return Division(min(chunk, work.rows), chunk, at_once=at_once)
+        return Division(min(chunk, work.rows), chunk, at_once=at_once if per_row <= CACHED_ELEMENTS else 1)
     lanes = -(-coarse.rows // lane)
-    return coarse._replace(lanes=lanes if lanes <= _MOST_LANES else 1)
+    return coarse._replace(lanes=lanes if lanes <= _MOST_LANES and per_row <= _LANE_ELEMENTS else 1)

@@ -83,7 +83,11 @@ def plan_folded(program: Program, work: Workload) -> Plan | None:
     def evaluate(data: tf.Tensor, coefficients: tf.Tensor) -> tf.Tensor:
         waves = tf.unstack(tf.stack([tf.ones_like(data), tf.cos(data), tf.sin(data)], 2))
         states = [_coordinates(fold.encodings[qubit], waves) for qubit in qubits]
-        partial = tf.matmul(coefficients, _outer(states[cut:]))
+        outer = _outer(states[cut:])
+        if work.groups == 1:  # a plain product is quicker than a batch of one
+            partial = tf.expand_dims(tf.matmul(tf.squeeze(coefficients, 0), tf.squeeze(outer, 0)), 0)
+        else:
+            partial = tf.matmul(coefficients, outer)
         if not cut:
             return partial
         partial = tf.reshape(partial, [work.groups, results, leading, size_of(data, 2)])
@@ -101,4 +105,4 @@ def plan_folded(program: Program, work: Workload) -> Plan | None:
     folding = kernels * kept
     memory = (folding + 4 * coefficients + 3 * per_row * division.rows) * work.itemsize
     summary = f"observables folded through {program.width} qubits into {leading * trailing:,} coefficients"
-    return Plan(run, summary, time, memory)
+    return Plan(run, summary, time, memory, suits_many_rows=True)

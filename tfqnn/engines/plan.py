@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import tensorflow as tf
+
+from tfqnn.engines.gradients import custom_gradient
 
 # Takes features (features, groups, rows), weights (weights, groups, filters) and a seed of two integers, which only
 # a random run reads. Gives (groups, filters, outputs, rows).
@@ -22,6 +25,7 @@ class Plan:
         cost: Estimated microseconds per step.
         memory: Estimated peak bytes per step.
         state_qubits: The width of the widest state vector that it evolves for each row.
+        suits_many_rows: Its time hardly grows with them.
     """
 
     run: Run
@@ -29,6 +33,7 @@ class Plan:
     cost: float
     memory: float
     state_qubits: int = 0
+    suits_many_rows: bool = False
 
     def running(self, run: Run) -> Plan:
         return replace(self, run=run)
@@ -49,6 +54,30 @@ def out_of_reach(summary: str, memory: float) -> Plan:
 def subseed(seed: tf.Tensor | None, number: int | tf.Tensor) -> tf.Tensor | None:
     """A seed independent of those for other numbers."""
     return None if seed is None else tf.random.experimental.stateless_fold_in(seed, tf.cast(number, seed.dtype))
+
+
+def by_batch_size(few: Plan, many: Plan, most: int) -> Plan:
+    """Runs the first plan on up to `most` rows, and the second on more. A backward pass computes it again."""
+
+    def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
+        def choose(action: Callable[[Plan], Any]) -> Any:
+            return tf.cond(tf.shape(features)[2] <= most, lambda: action(few), lambda: action(many))
+
+        # TensorFlow's own gradient of a branch cannot be compiled by XLA for an unknown batch.
+        @custom_gradient
+        def chosen(*inputs: tf.Tensor) -> tuple[tf.Tensor, Any]:
+            def slopes(plan: Plan, upstream: tf.Tensor) -> list[tf.Tensor]:
+                with tf.GradientTape() as tape:
+                    tape.watch(inputs)
+                    outputs = plan.run(inputs[0], inputs[1], seed)
+                return tape.gradient(outputs, inputs, upstream, "zero")
+
+            values = choose(lambda plan: plan.run(inputs[0], inputs[1], seed))
+            return values, lambda upstream: choose(lambda plan: slopes(plan, upstream))
+
+        return chosen(features, weights)
+
+    return replace(few, run=run, memory=max(few.memory, many.memory))
 
 
 def add_plans(plans: Sequence[Plan]) -> Plan:

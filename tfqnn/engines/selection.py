@@ -14,7 +14,7 @@ from tfqnn.compiler.passes import read_z_strings, split_by_cone
 from tfqnn.compiler.program import Program
 from tfqnn.engines.fold import plan_folded
 from tfqnn.engines.pauli import plan_density
-from tfqnn.engines.plan import Plan, add_plans, out_of_reach
+from tfqnn.engines.plan import Plan, add_plans, by_batch_size, out_of_reach
 from tfqnn.engines.polynomial import plan_polynomial
 from tfqnn.engines.state_vector import plan_state_vector
 from tfqnn.engines.tensors import walsh_transform
@@ -24,6 +24,7 @@ MOST_QUBITS_FROM_EXPECTATIONS = 12
 # No tensor plan is this fast, so a polynomial that is ends the search.
 _UNBEATABLE = 250.0
 _WIDEST_PAULI_TENSOR = 64
+_MANY_AMPLITUDES = 2**15
 _ASSUMED_MEMORY = 16 * 2**30
 # A plan that needs more than this must be much faster to be chosen.
 _MODEST_MEMORY = 2**30
@@ -84,13 +85,21 @@ def _plan_whole(program: Program, work: Workload, engine: str) -> Plan:
         )
     suits_pauli = widest <= WIDEST_CHANNEL and not program.loads_amplitudes and not program.measured
     if needs_pauli or (engine == "auto" and suits_pauli):
-        # A pure state's density matrix only wins where a state vector is large and the circuit is shallow.
+        # A pure state's density matrix only wins where the state vectors are large and the circuit is shallow.
         entanglers = sum(len(operation.qubits) > 1 for operation in program.operations)
-        wants_density = needs_pauli or (program.width > 12 and entanglers <= 3 * program.width)
+        is_large = program.width > 12 or work.rows * work.kernels * 2**program.width >= _MANY_AMPLITUDES
+        wants_density = needs_pauli or (is_large and entanglers <= 3 * program.width)
         plans += [plan.on_engine("pauli") for plan in _pauli_plans(program, work, wants_density) if plan]
     if not needs_pauli and not any(plan.cost < _UNBEATABLE for plan in plans):
         plans.append(plan_state_vector(program, work).on_engine("state_vector"))
-    return _fastest(plans)
+    best = _fastest(plans)
+    if work.most_rows is not None and not work.is_training and not best.suits_many_rows:
+        for plan in plans:
+            # About half of a small batch's time is overhead, which does not grow with the rows.
+            crossover = 2 * work.rows * plan.cost / best.cost
+            if plan.suits_many_rows and crossover < work.most_rows and plan.memory < _MODEST_MEMORY:
+                return by_batch_size(best, plan, int(crossover))
+    return best
 
 
 def plan_exact(program: Program, work: Workload, engine: str = "auto") -> Plan:
@@ -99,6 +108,12 @@ def plan_exact(program: Program, work: Workload, engine: str = "auto") -> Plan:
     if program.measured and needs_pauli:
         return with_probabilities(lambda strings, _: _plan_whole(strings, work, engine), program, work)
     plans = [_plan_whole(program, work, engine)]
-    if plans[0].cost > 4 * _UNBEATABLE and len(cones := split_by_cone(program, 4 if needs_pauli else 2)) > 1:
-        plans.append(add_plans([_plan_whole(cone, work, engine) for cone in cones]))
+    # A further qubit doubles a state vector and quadruples a Pauli tensor, so they call for different splits.
+    counts = {1}
+    for dimension in (2, 4)[needs_pauli : 1 + (engine != "state_vector")]:
+        time = min(plan.cost for plan in plans)
+        cones = split_by_cone(program, dimension) if time > 4 * _UNBEATABLE else [program]
+        if len(cones) not in counts and time > len(cones) * _UNBEATABLE:
+            counts.add(len(cones))
+            plans.append(add_plans([_plan_whole(cone, work, engine) for cone in cones]))
     return _fastest(plans)

@@ -17,6 +17,7 @@ from tfqnn.engines.gradients import custom_gradient
 # It also keeps XLA from computing a sine anew for each place that it is gathered to.
 _DENSE_ENTRIES, _DENSE_ROWS = 2**16, 32
 _SMALL_TRANSPOSITION = 2**12
+_NARROW = 16
 _USUAL_LENGTH = 32  # stands in for an unknown one
 
 
@@ -42,12 +43,21 @@ def multiply(left: tf.Tensor, right: tf.Tensor, transposed: tuple[bool, bool], m
 
 def transpose(tensor: tf.Tensor, order: Sequence[int] = (1, 0), elements: float | None = None) -> tf.Tensor:
     """`tf.transpose`, but quicker for small tensors, for the reason that `multiply` gives."""
-    if (elements or prod(length or _USUAL_LENGTH for length in tensor.shape)) > _SMALL_TRANSPOSITION:
-        return tf.transpose(tensor, order)
     moved = [axis for axis in order if tensor.shape[axis] != 1]
     if moved == sorted(moved):
         return tf.reshape(tensor, [size_of(tensor, axis) for axis in order])
+    if (elements or prod(length or _USUAL_LENGTH for length in tensor.shape)) > _SMALL_TRANSPOSITION:
+        return tf.transpose(tensor, order)
     return tf.einsum(f"{ascii_lowercase[: len(order)]}->{''.join(ascii_lowercase[axis] for axis in order)}", tensor)
+
+
+def transpose_narrow(matrix: tf.Tensor, axis: int, length: int) -> tf.Tensor:
+    """`transpose`, for a matrix whose other axis has about that length. A NaN may spread along `axis`."""
+    width = matrix.shape[axis]
+    if not (1 < width <= _NARROW and _SMALL_TRANSPOSITION < width * length <= UNSHARED_PRODUCT / _NARROW):
+        return transpose(matrix, elements=width * length)
+    identity = constant(np.eye(width), matrix)  # a product of this size wakes no threads
+    return tf.matmul(identity, matrix, transpose_b=True) if axis else tf.matmul(matrix, identity, transpose_a=True)
 
 
 def _sum_to(gradient: tf.Tensor, like: tf.Tensor) -> tf.Tensor:

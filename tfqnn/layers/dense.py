@@ -15,7 +15,7 @@ from tfqnn import circuits
 from tfqnn.circuits import Template
 from tfqnn.compiler.cost import Workload
 from tfqnn.compiler.source import Source, as_observables, template_of
-from tfqnn.engines.tensors import size_of, transpose
+from tfqnn.engines.tensors import size_of, transpose_narrow
 from tfqnn.layers.base import QuantumLayer, Shape
 from tfqnn.layers.recipe import Choice, Recipe
 from tfqnn.layers.saving import Config
@@ -48,9 +48,9 @@ class DenseLike(QuantumLayer):
     def _expectations(self, inputs: tf.Tensor, kernel: tf.Tensor, seed: tf.Tensor | None, work: Workload) -> tf.Tensor:
         leading = [size_of(inputs, axis) for axis in range(inputs.shape.rank - 1)]
         rows, outputs = prod(leading), len(self.simulation.source.observables)
-        features = transpose(tf.reshape(inputs, [rows, inputs.shape[-1]]))[:, None]
+        features = transpose_narrow(tf.reshape(inputs, [rows, inputs.shape[-1]]), 1, work.rows)[:, None]
         results = self.simulation.run(work, features, kernel[:, None, None], seed)
-        return tf.reshape(transpose(tf.reshape(results, [outputs, rows])), [*leading, outputs])
+        return tf.reshape(transpose_narrow(tf.reshape(results, [outputs, rows]), 0, work.rows), [*leading, outputs])
 
     def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         return self._simulate(inputs, training)

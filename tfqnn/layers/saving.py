@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import cirq
 
@@ -27,6 +27,7 @@ from tfqnn.noise import DeviceNoise, GlobalDepolarizing, global_depolarizing
 Config = dict[str, Any]
 # While `reconfigure` copies a model, the options travel apart from the configs, as some cannot be saved.
 COPYING: ContextVar[bool] = ContextVar("copying", default=False)
+_SAMPLER = "sampler"
 _CIRCUIT_ARGUMENTS = (
     *("circuit", "input_symbols", "weight_symbols", "observables", "observable"),
     *("ansatz", "depth", "encoding", "qubits", "reupload", "input_scaling"),
@@ -64,6 +65,15 @@ class AppliedNoise(cirq.NoiseModel):
 
     def __str__(self) -> str:
         return self.description
+
+
+class UnsavedSampler(cirq.Sampler):
+    """Stands for a sampler, which no file can hold. Refusing to save would lose more: Keras empties the file first."""
+
+    def run_sweep(self, program: cirq.AbstractCircuit, params: cirq.Sweepable, repetitions: int = 1) -> NoReturn:
+        raise ValueError(
+            "The model was saved without its cirq.Sampler. Give it an engine: tfqnn.reconfigure(model, engine=...)."
+        )
 
 
 def describe_noise(noise: Noise) -> str:
@@ -166,14 +176,9 @@ def _load_noise(saved: Config) -> Noise:
 def save_options(options: Options, is_built: bool) -> Config:
     if COPYING.get():
         return {}
-    if not isinstance(options.engine, str):
-        raise ValueError(
-            "A cirq.Sampler cannot be saved. Save a copy on another engine: "
-            'tfqnn.reconfigure(model, engine="auto").save(...).'
-        )
     gradient = options.gradient
     return {
-        "engine": options.engine,
+        "engine": options.engine if isinstance(options.engine, str) else _SAMPLER,
         "noise": options.noise and _save_noise(options.noise, is_built),
         "shots": options.shots,
         "trajectories": options.trajectories,
@@ -185,7 +190,7 @@ def save_options(options: Options, is_built: bool) -> Config:
 
 def load_options(config: Config) -> Config:
     """The options in a config that are not plain data, as arguments."""
-    arguments: Config = {}
+    arguments: Config = {"engine": UnsavedSampler()} if config.get("engine") == _SAMPLER else {}
     if config.get("noise") is not None:
         arguments["noise"] = _load_noise(config["noise"])
     if isinstance(config.get("gradient"), dict):
