@@ -12,6 +12,7 @@ import sympy
 import tensorflow as tf
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
+from tensorflow.python.ops import gen_math_ops
 
 import tfqnn
 from tests.oracle import (
@@ -360,6 +361,46 @@ def test_hamiltonians_that_share_their_terms():
     terms = random_observables(rng, sorted(case.circuit.all_qubits()), count=6)
     sums = [sum(rng.normal() * term for term in terms) for _ in range(4)]
     assert_case(replace(case, observables=sums), engine="state_vector")
+
+
+@pytest.mark.parametrize(("depth", "shape"), [(1, (2**15, 12)), (2, (256, 9)), (2, (1, 16))], ids=str)
+def test_vectorized_jacobians(monkeypatch, depth, shape):
+    """Their products gain an axis. For batches of (n, 1) times (1, 1), oneDNN is wrong only now and then."""
+    original = gen_math_ops.batch_mat_mul_v2
+
+    def checked(left, right, **options):
+        assert left.shape.rank != 4 or left.shape[0] == 1 or left.shape[1] != 1 or set(right.shape[:-2]) - {1}
+        return original(left, right, **options)
+
+    monkeypatch.setattr(gen_math_ops, "batch_mat_mul_v2", checked)
+    layer = tfqnn.layers.QENN("sim19" if depth > 1 else "rot_cnot", depth, seed=0)
+    x = tf.constant(np.random.default_rng(0).uniform(0, 3, shape), "float32")
+    with tf.GradientTape(persistent=True) as tape:
+        y = tf.reduce_mean(layer(x), 0)[:4]
+    expected = tape.jacobian(y, layer.kernel.value, experimental_use_pfor=False)
+    np.testing.assert_allclose(tape.jacobian(y, layer.kernel.value), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("options", [{}, {"gradient": "parameter_shift"}, {"engine": "qsim"}], ids=str)
+def test_second_derivatives(options):
+    case, x = layered_case(3), tf.constant([[0.3, 1.1, -0.7]])
+    layer = case.layer(seed=0, **options)
+    with tf.GradientTape() as outer:
+        outer.watch(x)
+        with tf.GradientTape() as inner:
+            inner.watch(x)
+            y = layer(x)[0, 0]
+        slope = inner.gradient(y, x)[0, 0]
+    found = tf.concat([tf.reshape(part, [-1]) for part in outer.gradient(slope, [x, layer.kernel.value])], 0)
+    point, step = np.concatenate([x[0], layer.kernel.numpy()]).astype(float), 1e-3
+
+    def value(*shifts):
+        moved = point + step * sum(shifts)
+        return case.expected([moved[:3]], moved[3:])[0, 0]
+
+    first, *_ = directions = np.eye(len(point))[:6]
+    expected = [sum(a * b * value(a * first, b * other) for a, b in product((1, -1), repeat=2)) for other in directions]
+    np.testing.assert_allclose(found[:6], np.divide(expected, 4 * step**2), atol=1e-4)
 
 
 def test_wide_states_agree_with_qsim():

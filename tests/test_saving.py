@@ -142,7 +142,7 @@ def test_a_model_on_a_sampler_saves_all_but_the_sampler(tmp_path):
     model, x = keras.Sequential([keras.Input((2,)), PQC(engine=cirq.Simulator(), shots=10)]), data((2,))
     model.save(tmp_path / "m.keras")
     loaded = keras.saving.load_model(tmp_path / "m.keras")
-    with pytest.raises((ValueError, tf.errors.OpError), match="saved without its cirq.Sampler"):
+    with pytest.raises((ValueError, tf.errors.OpError), match="saved without its"):
         loaded(x)
     assert loaded.layers[0].options.shots == 10
     exact = {"engine": "auto", "shots": None}

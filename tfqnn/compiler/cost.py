@@ -58,7 +58,7 @@ def product(matrices: int, inputs: int, outputs: int, before: int, after: int, *
         arithmetic *= 2 if turns or after >= _LONG_STRIDE else 1.3
     multiply_adds = vectors * inputs * outputs
     is_shared = multiply_adds > (UNSHARED_PRODUCT if multiply_adds > calls * _SMALL_MATRIX else 4 * _SMALL_MATRIX)
-    overhead = 8 * OP + calls * (_BATCHED_MATRIX + inputs * outputs * ELEMENTWISE / 2)
+    overhead = 3 * OP + calls * (_BATCHED_MATRIX + inputs * outputs * ELEMENTWISE / 2)
     return arithmetic + overhead + 3 * WAKE * (is_shared and calls > 1)
 
 
@@ -69,7 +69,8 @@ def transposition(elements: int, runs: int, innermost: int) -> float:
 
 def building(batch: int, dimension: int, rotations: int) -> float:
     """Building a block's matrix from its factors, for each of `batch` kernels or rows."""
-    return batch * -(-rotations // 4) * dimension**2 * (2 * ELEMENTWISE + (16 + dimension) * MULTIPLY_ADD)
+    per_entry = batch * (2 * ELEMENTWISE + (16 + dimension) * MULTIPLY_ADD) + 3 * ELEMENTWISE  # the last for its table
+    return -(-rotations // 4) * dimension**2 * per_entry
 
 
 def gathering(elements: int, length: int) -> float:

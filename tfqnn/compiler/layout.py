@@ -7,6 +7,7 @@ together, by a beam search.
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import prod
@@ -16,7 +17,7 @@ import numpy as np
 
 from tfqnn.compiler import cost
 from tfqnn.compiler.blocks import IMAGINARY, Block
-from tfqnn.compiler.moves import Axes, Transposition, move
+from tfqnn.compiler.moves import Axes, Transposition, least_time, move
 from tfqnn.compiler.program import Gate, Rotation
 
 _BEAM_WIDTH, _LOOKAHEAD = 6, 12
@@ -137,17 +138,15 @@ class _Planner:
         self.kernels, self.rows, self.rows_last = kernels, rows, rows_last
         self.batch, self.innermost = (kernels, rows) if rows_last else (kernels * rows, 1)
 
-    def _product_time(self, block: Block, per_row: bool, sizes: Sequence[int], turns: bool) -> float:
-        before, inputs, after = sizes
-        outputs, matrices = prod(map(len, block.leaving.values())), self.batch if per_row else self.kernels
-        return cost.product(
-            matrices, inputs, outputs, before * self.batch // matrices, after * self.innermost, turns=turns
-        )
+    def _product_time(self, step: Product) -> float:
+        (outputs, inputs), matrices = step.shape, self.batch if step.per_row else self.kernels
+        before = step.before * self.batch // matrices
+        return cost.product(matrices, inputs, outputs, before, step.after * self.innermost, turns=step.turns)
 
     def building_time(self, block: Block, per_row: bool) -> float:
         rotations = sum(isinstance(operation, Rotation) for operation in block.operations)
         dimension = prod(map(len, block.entering.values()))
-        for_rows = cost.building(self.kernels * (self.rows + 16), dimension, 1) if per_row else 0
+        for_rows = cost.building(self.kernels * min(self.rows + 16, 3 * self.rows), dimension, 1) if per_row else 0
         return cost.building(self.kernels, dimension, rotations) + for_rows
 
     def _orders(self, axes: Axes, block: Block, next_use: dict[int, int]) -> Iterator[list[int]]:
@@ -167,28 +166,43 @@ class _Planner:
         yield by_use[::-1] + own + others[kept:]
         yield sorted(others, key=lambda axis: -next_use.get(axis, _LOOKAHEAD)) + own
 
-    def after_block(self, paths: Sequence[_Path], block: Block, per_row: bool, later: Sequence[Block]) -> list[_Path]:
-        next_use = {axis: distance for distance, each in reversed(list(enumerate(later))) for axis in each.entering}
-        leaving = [(axis, len(basis)) for axis, basis in block.leaving.items() if len(basis) > 1]
-        # The imaginary axis is in every block, so it stays between those that are needed next and those that are not.
-        soonest_first = sorted(leaving, key=lambda item: (next_use.get(item[0], _LOOKAHEAD), item[0] == IMAGINARY))
-        arrangements = [dict(soonest_first), dict(soonest_first[::-1])]
+    def _placements(
+        self, paths: Sequence[_Path], block: Block, per_row: bool, next_use: dict[int, int]
+    ) -> Iterator[tuple[_Path, Product]]:
+        """The paths after a move and the block's product, quickest first. The outputs are yet to be arranged."""
+        leaving = {axis: len(basis) for axis, basis in block.leaving.items() if len(basis) > 1}
         options = []
         for path in paths:
             for order in dict.fromkeys(map(tuple, self._orders(path.axes, block, next_use))):
-                start, stop = _span(order, block) or (0, 0)
-                parts = [{a: path.axes[a] for a in part} for part in (order[:start], order[start:stop], order[stop:])]
-                sizes = [prod(part.values()) for part in parts]
-                moving, moves = move(path.axes, order, self.batch, self.innermost)
-                for turns in (False, True)[: 1 + (sizes[2] > 1 and not self.rows_last)]:
-                    time = moving + self._product_time(block, per_row, sizes, turns)
-                    options.append((path.time + round(time), time, path, moves, parts, sizes, turns))
+                (start, stop), lengths = _span(order, block) or (0, 0), [path.axes[axis] for axis in order]
+                inputs, after = dict(zip(order[start:stop], lengths[start:stop], strict=True)), prod(lengths[stop:])
+                moving = least_time(path.axes, order, self.batch, self.innermost)
+                for turns in (False, True)[: 1 + (after > 1 and not self.rows_last)]:
+                    step = Product(block, prod(lengths[:start]), inputs, leaving, after, per_row, turns)
+                    options.append((path.time + round(self._product_time(step) + moving), path, order, step))
+        # Most moves are ruled out by their bounds, and are never worked out.
+        ready: list[tuple[int, int, _Path, Product]] = []
+        for number, (bound, path, order, step) in enumerate(sorted(options, key=lambda option: option[0])):
+            while ready and ready[0][0] <= bound:
+                yield heapq.heappop(ready)[2:]
+            moving, moves = move(path.axes, order, self.batch, self.innermost)
+            moved = path.then(self._product_time(step) + moving, {axis: path.axes[axis] for axis in order}, *moves)
+            heapq.heappush(ready, (moved.time, number, moved, step))
+        yield from (entry[2:] for entry in sorted(ready))
+
+    def after_block(self, paths: Sequence[_Path], block: Block, per_row: bool, later: Sequence[Block]) -> list[_Path]:
+        next_use = {axis: distance for distance, each in reversed(list(enumerate(later))) for axis in each.entering}
         found: dict[tuple[int, ...], _Path] = {}
-        for _, time, path, moves, (left, inputs, right), sizes, turns in sorted(options, key=lambda option: option[0]):
-            for outputs in arrangements:
-                axes = left | right | outputs if turns else left | outputs | right
-                step = Product(block, sizes[0], inputs, outputs, sizes[2], per_row, turns)
-                found.setdefault(tuple(axes), path.then(time, axes, *moves, step))
+        for path, step in self._placements(paths, block, per_row, next_use):
+            # The imaginary axis is in every block, so it goes between the axes that are needed next and the others.
+            by_use = sorted(
+                step.outputs.items(), key=lambda item: (next_use.get(item[0], _LOOKAHEAD), item[0] == IMAGINARY)
+            )
+            others = [item for item in path.axes.items() if item[0] not in step.inputs]
+            gap = len(others) if step.turns else (_span(list(path.axes), block) or (0,))[0]
+            for outputs in (by_use, by_use[::-1]):
+                axes = dict(others[:gap] + outputs + others[gap:])
+                found.setdefault(tuple(axes), path.then(0, axes, replace(step, outputs=dict(outputs))))
             if len(found) >= _BEAM_WIDTH:
                 break
         return list(found.values())

@@ -63,6 +63,17 @@ def transpositions(axes: Axes, order: Sequence[int]) -> Iterator[Transposition]:
         axes = {axis: axes[axis] for run in runs for axis in run}
 
 
+def least_time(axes: Axes, order: Sequence[int], batch: int, innermost: int) -> float:
+    """A bound on the time that `move` finds, which is quicker to get."""
+    length = innermost
+    for (axis, own), wanted in zip(reversed(axes.items()), reversed(order), strict=True):
+        if axis != wanted:
+            elements = batch * prod(axes.values()) * innermost
+            return min(cost.gathering(elements, length), cost.transposition(elements, 2, length))
+        length *= own
+    return 0.0
+
+
 def move(axes: Axes, order: Sequence[int], batch: int, innermost: int) -> tuple[float, list[Transposition]]:
     """The quickest way to the order and its time, for a tensor of shape (batch, *axes, innermost)."""
     if len(runs := _runs(axes, order)) < 2:

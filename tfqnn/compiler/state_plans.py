@@ -136,15 +136,19 @@ def _best(methods: Sequence[Method], operations: list[Operation], axes: Axes) ->
     return min((method(operations, axes) for method in methods), key=lambda plan: plan.cost)
 
 
-def _widths(qubits: int) -> tuple[int, ...]:
-    return (3, 4, 5)[: max(1, qubits - 2)]
+def _widths(qubits: int, work: Workload) -> tuple[int, ...]:
+    """Those worth trying for the blocks. A wider one takes longer to build, and spares passes over the state."""
+    elements = work.kernels * work.rows * 2 ** (qubits + 1)
+    widths = (2, 3, 4) if elements <= 2**12 else (3, 4) if elements <= 2**15 else (3, 4, 5)
+    return tuple(width for width in widths if width <= qubits) or widths[:1]
 
 
 def _best_rows_first(
     operations: list[Operation], qubits: range, axes: Axes, program: Program, work: Workload, leading: Sequence[int]
 ) -> Schedule:
     methods = [
-        partial(_rows_first, program=program, work=work, width=width, leading=leading) for width in _widths(len(qubits))
+        partial(_rows_first, program=program, work=work, width=width, leading=leading)
+        for width in _widths(len(qubits), work)
     ]
     return _best(methods, operations + idle_gates(operations, qubits, axes), axes)
 
@@ -220,7 +224,7 @@ def plan_state(program: Program, work: Workload, leading: Sequence[int] = ()) ->
     if program.width <= _WIDEST_ROWS_LAST:
         ways = (False, True) if program.width > 4 and any(map(_permutes, operations)) else (False,)
         rows_last = partial(_rows_last, program=program, work=work, leading=leading)
-        methods = [partial(rows_last, width=w, gathers=way) for w in _widths(program.width)[-2:] for way in ways]
+        methods = [partial(rows_last, width=w, gathers=way) for w in _widths(program.width, work)[-2:] for way in ways]
         schedules.append(_best(methods, operations, axes))
     plans = [StatePlan(main, (), 0, main.cost) for main in schedules]
     if program.width >= _NARROWEST_CUT and not program.loads_amplitudes:

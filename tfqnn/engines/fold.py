@@ -21,7 +21,7 @@ from tfqnn.engines.division import CACHED_ELEMENTS, UNCHUNKED_ELEMENTS, divide_r
 from tfqnn.engines.matrices import BlockMatrices
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.readout import by_group
-from tfqnn.engines.tensors import constant, size_of
+from tfqnn.engines.tensors import constant, multiply, size_of
 
 # Each triples the coefficients. Beyond this the fold cannot win, and would only take long to plan.
 _MOST_ENCODED_QUBITS = 15
@@ -83,11 +83,7 @@ def plan_folded(program: Program, work: Workload) -> Plan | None:
     def evaluate(data: tf.Tensor, coefficients: tf.Tensor) -> tf.Tensor:
         waves = tf.unstack(tf.stack([tf.ones_like(data), tf.cos(data), tf.sin(data)], 2))
         states = [_coordinates(fold.encodings[qubit], waves) for qubit in qubits]
-        outer = _outer(states[cut:])
-        if work.groups == 1:  # a plain product is quicker than a batch of one
-            partial = tf.expand_dims(tf.matmul(tf.squeeze(coefficients, 0), tf.squeeze(outer, 0)), 0)
-        else:
-            partial = tf.matmul(coefficients, outer)
+        partial = multiply(coefficients, _outer(states[cut:]), (False, False), np.inf)
         if not cut:
             return partial
         partial = tf.reshape(partial, [work.groups, results, leading, size_of(data, 2)])

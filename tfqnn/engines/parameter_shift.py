@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -69,14 +70,16 @@ def weigh_by_row(run: Callable[[tf.Tensor], tf.Tensor], shifted: tf.Tensor, upst
     return tf.reduce_sum(tf.reshape(values, [*values.shape[:3], shifts, rows]) * upstream[:, :, :, None], [1, 2])
 
 
-def with_parameter_shift(planner: Planner, program: Program, work: Workload) -> Plan:
+def with_parameter_shift(planner: Planner, program: Program, work: Workload, *, is_external: bool = False) -> Plan:
+    """An external engine's runs have no gradient of their own, so for second derivatives they are shifted in turn."""
     separated, data_trees, shared_trees = separate_angles(program)
     work = replace(work, is_training=False)  # the gradient is made of forward runs
     plan = planner(separated, work)
+    shifted_planner = partial(with_parameter_shift, planner, is_external=True) if is_external else planner
 
     def data_gradient(data: tf.Tensor, shared: tf.Tensor, upstream: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         at_once = shifts_at_once(len(data_trees), plan, work)
-        run = planner(separated, more_rows(work, 2 * at_once)).run
+        run = shifted_planner(separated, more_rows(work, 2 * at_once)).run
 
         def evaluate(shifted: tf.Tensor, call: tf.Tensor) -> tf.Tensor:
             return weigh_by_row(lambda rows: run(rows, shared, subseed(seed, call)), shifted, upstream)
@@ -85,7 +88,7 @@ def with_parameter_shift(planner: Planner, program: Program, work: Workload) -> 
 
     def shared_gradient(data: tf.Tensor, shared: tf.Tensor, upstream: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         at_once = shifts_at_once(len(shared_trees), plan, work)
-        run = planner(separated, replace(work, filters=2 * at_once * work.filters)).run
+        run = shifted_planner(separated, replace(work, filters=2 * at_once * work.filters)).run
 
         def evaluate(shifted: tf.Tensor, call: tf.Tensor) -> tf.Tensor:
             values = run(data, tf.reshape(shifted, [len(shared_trees), work.groups, -1]), subseed(seed, call))

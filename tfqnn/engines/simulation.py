@@ -104,7 +104,8 @@ class Simulation:
     def _plan_parts(self, work: Workload) -> Plan:
         planners = [(partial(self._plan_part, part), part.program) for part in self.parts]
         if self.options.shifts_parameters:
-            return add_plans([with_parameter_shift(planner, program, work) for planner, program in planners])
+            shifted = partial(with_parameter_shift, is_external=self.options.leaves_tensorflow)
+            return add_plans([shifted(planner, program, work) for planner, program in planners])
         return add_plans([planner(program, work) for planner, program in planners])
 
     def _plan_from_angles(self, work: Workload) -> Plan:

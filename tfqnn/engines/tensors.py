@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from math import prod
 from string import ascii_lowercase
 
@@ -35,10 +36,21 @@ def shape_of(tensor: tf.Tensor) -> list[int | tf.Tensor]:
 
 def multiply(left: tf.Tensor, right: tf.Tensor, transposed: tuple[bool, bool], multiply_adds: float) -> tf.Tensor:
     """A matrix product of about that many multiply-adds, by the kernel that suits its size."""
-    if multiply_adds > UNSHARED_PRODUCT or left.shape.rank == right.shape.rank == 2:
-        return tf.matmul(left, right, transpose_a=transposed[0], transpose_b=transposed[1])
-    # TensorFlow hands its other products to oneDNN, which wakes every thread even for a tiny one.
-    return tf.raw_ops.BatchMatMulV3(x=left, y=right, Tout=left.dtype, adj_x=transposed[0], adj_y=transposed[1])
+    product, rank = (
+        partial(tf.matmul, transpose_a=transposed[0], transpose_b=transposed[1]),
+        max(left.shape.rank, right.shape.rank),
+    )
+    if rank == 2:
+        return product(left, right)
+    if multiply_adds <= UNSHARED_PRODUCT:  # TensorFlow hands other batches to oneDNN, which always wakes every thread
+        return tf.raw_ops.BatchMatMulV3(x=left, y=right, Tout=left.dtype, adj_x=transposed[0], adj_y=transposed[1])
+    if rank > 3:
+        return product(left, right)
+    # `GradientTape.jacobian` adds an axis, and oneDNN corrupts memory for batches of (n, 1) times (1, 1).
+    if all(length == 1 for length in (*left.shape[:-2], *right.shape[:-2])):
+        return tf.expand_dims(product(*(tf.reshape(side, shape_of(side)[-2:]) for side in (left, right))), 0)
+    left, right = (tf.expand_dims(left, 0), right) if left.shape.rank == 3 else (left, tf.expand_dims(right, 0))
+    return tf.squeeze(product(left, right), 0)
 
 
 def transpose(tensor: tf.Tensor, order: Sequence[int] = (1, 0), elements: float | None = None) -> tf.Tensor:
@@ -74,7 +86,7 @@ def matmul(left: tf.Tensor, right: tf.Tensor, *, transpose_a: bool = False) -> t
     # oneDNN is also several times slower on many products of a vector and a matrix.
     is_vectors = len(shapes[0]) > 2 and shapes[0][-1 if transpose_a else -2] == 1
     if multiply_adds > UNSHARED_PRODUCT and not is_vectors:
-        return tf.matmul(left, right, transpose_a=transpose_a)
+        return multiply(left, right, (transpose_a, False), multiply_adds)
 
     @custom_gradient
     def small(left: tf.Tensor, right: tf.Tensor) -> tuple[tf.Tensor, object]:
