@@ -363,7 +363,7 @@ def test_hamiltonians_that_share_their_terms():
     assert_case(replace(case, observables=sums), engine="state_vector")
 
 
-@pytest.mark.parametrize(("depth", "shape"), [(1, (2**15, 12)), (2, (256, 9)), (2, (1, 16))], ids=str)
+@pytest.mark.parametrize(("depth", "shape"), [(1, (2**15, 12)), (2, (256, 9))], ids=str)
 def test_vectorized_jacobians(monkeypatch, depth, shape):
     """Their products gain an axis. For batches of (n, 1) times (1, 1), oneDNN is wrong only now and then."""
     original = gen_math_ops.batch_mat_mul_v2

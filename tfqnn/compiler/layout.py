@@ -23,6 +23,8 @@ from tfqnn.compiler.program import Gate, Rotation
 _BEAM_WIDTH, _LOOKAHEAD = 6, 12
 # A gather gains little from pieces longer than this.
 _LONG_PIECE = 32
+# Up to this many elements, every move takes about the same time.
+_SMALL_TENSOR = 2**11
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,12 +153,17 @@ class _Planner:
 
     def _orders(self, axes: Axes, block: Block, next_use: dict[int, int]) -> Iterator[list[int]]:
         """Those worth trying, in which the block's axes stand side by side."""
-        order = list(axes)
+        order, is_small = list(axes), self.batch * self.innermost * prod(axes.values()) <= _SMALL_TENSOR
+        if span := _span(order, block):
+            yield order
+            if is_small or span[1] == len(order):
+                return
         own, others = [a for a in order if a in block.entering], [a for a in order if a not in block.entering]
-        gaps = {0, len(others), *(order.index(axis) - count for count, axis in enumerate(own))}
-        yield from (others[:gap] + own + others[gap:] for gap in sorted(gaps))
-        rotations = (order[cut:] + order[:cut] for axis in own for cut in (order.index(axis), order.index(axis) + 1))
-        yield from (rotated for rotated in rotations if _span(rotated, block))
+        if not is_small:
+            gaps = {0, len(others), *(order.index(axis) - count for count, axis in enumerate(own))}
+            yield from (others[:gap] + own + others[gap:] for gap in sorted(gaps))
+            cuts = (order.index(axis) + side for axis in own for side in (0, 1))
+            yield from (rotated for cut in cuts if _span(rotated := order[cut:] + order[:cut], block))
         # A gather can sort the other axes by their next use for nothing.
         kept, length = len(others), self.innermost
         while kept and length < _LONG_PIECE:

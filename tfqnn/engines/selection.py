@@ -111,9 +111,13 @@ def plan_exact(program: Program, work: Workload, engine: str = "auto") -> Plan:
     # A further qubit doubles a state vector and quadruples a Pauli tensor, so they call for different splits.
     counts = {1}
     for dimension in (2, 4)[needs_pauli : 1 + (engine != "state_vector")]:
-        time = min(plan.cost for plan in plans)
+        best = _fastest(plans)
+        time = best.cost if best.memory < _MODEST_MEMORY else np.inf
         cones = split_by_cone(program, dimension) if time > 4 * _UNBEATABLE else [program]
         if len(cones) not in counts and time > len(cones) * _UNBEATABLE:
             counts.add(len(cones))
-            plans.append(add_plans([_plan_whole(cone, work, engine) for cone in cones]))
+            parts: list[Plan] = []
+            while len(parts) < len(cones) and sum(part.cost for part in parts) < time:
+                parts.append(_plan_whole(cones[len(parts)], work, engine))
+            plans += [add_plans(parts)] if len(parts) == len(cones) else []
     return _fastest(plans)
