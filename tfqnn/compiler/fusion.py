@@ -11,6 +11,7 @@ from tfqnn.compiler.program import Operation, Rotation
 
 # A longer block would lengthen the chain of products that builds every block.
 MOST_ROTATIONS = 24
+_CHOICES = 8
 
 
 def order_to_finish_qubits(operations: Sequence[Operation]) -> list[Operation]:
@@ -60,11 +61,30 @@ class Frontier(Generic[Item]):
     def __bool__(self) -> bool:
         return any(self.queues.values())
 
-    def is_ready(self, index: int) -> bool:
-        return all(self.queues[qubit][0] == index for qubit in self.operations[index].qubits)
+    def _next(self, qubit: int, passed: dict[int, int]) -> int | None:
+        """The qubit's next operation, if that is ready once so many have been taken from each qubit."""
+        queue, depth = self.queues[qubit], passed.get(qubit, 0)
+        if depth == len(queue):
+            return None
+        for other in self.operations[index := queue[depth]].qubits:
+            if self.queues[other][passed.get(other, 0)] != index:
+                return None
+        return index
 
-    def ready(self) -> list[int]:
-        return sorted({queue[0] for queue in self.queues.values() if queue and self.is_ready(queue[0])})
+    def ready(self, passed: dict[int, int] | None = None) -> list[int]:
+        return sorted({index for qubit in self.queues if (index := self._next(qubit, passed or {})) is not None})
+
+    def within(self, qubits: frozenset[int]) -> tuple[list[int], dict[int, int]]:
+        """All that could be taken without touching another qubit, and how many of those each qubit has."""
+        taken, pending, passed = [], list(qubits), dict.fromkeys(qubits, 0)
+        while pending:
+            index = self._next(pending.pop(), passed)
+            if index is not None and qubits.issuperset(touched := self.operations[index].qubits):
+                taken.append(index)
+                pending += touched
+                for qubit in touched:
+                    passed[qubit] += 1
+        return sorted(taken), passed
 
     def take(self, index: int) -> Item:
         for qubit in self.operations[index].qubits:
@@ -76,10 +96,10 @@ class Frontier(Generic[Item]):
         taken: list[int] = []
         pending = list(self.queues)
         while pending:
-            queue = self.queues[pending.pop()]
-            if queue and self.is_ready(queue[0]) and accepts(self.operations[queue[0]]):
-                taken.append(queue[0])
-                pending += self.take(queue[0]).qubits
+            index = self._next(pending.pop(), {})
+            if index is not None and accepts(self.operations[index]):
+                taken.append(index)
+                pending += self.take(index).qubits
         return [self.operations[index] for index in sorted(taken)]
 
 
@@ -110,23 +130,38 @@ def _units(operations: Sequence[Operation]) -> list[list[Operation]]:
     return units
 
 
+def _best_group(frontier: Frontier[Operation], width: int) -> list[int]:
+    """The operations on `width` qubits that get furthest, found by adding one ready operation's qubits at a time."""
+    first, operations = frontier.ready()[0], frontier.operations
+    if len(operations[first].qubits) > width:
+        return [first]
+
+    def progress(taken: list[int]) -> float:
+        # Early operations count for more, as one that is left behind holds up others.
+        return sum(1 / (1 + (index - first) / (2 * len(frontier.queues))) for index in taken)
+
+    found: dict[frozenset[int], tuple[float, list[int], dict[int, int]]] = {frozenset(): (0.0, [], {})}
+    beam = list(found)
+    while beam:
+        new = []
+        for qubits in beam:
+            for index in frontier.ready(found[qubits][2])[:_CHOICES]:
+                if len(larger := qubits.union(operations[index].qubits)) <= width and larger not in found:
+                    taken, passed = frontier.within(larger)
+                    found[larger] = progress(taken), taken, passed
+                    new += [larger] if len(larger) < width else []
+        beam = sorted(new, key=lambda qubits: -found[qubits][0])[:_CHOICES]
+    return max(found.values(), key=lambda entry: entry[0])[1]
+
+
 def _groups(operations: Sequence[Operation], width: int) -> Iterator[list[Operation]]:
     units = _units(operations)
-    widest = [max(unit, key=lambda operation: len(operation.qubits)) for unit in units]
-    frontier = Frontier(widest)
+    frontier = Frontier([max(unit, key=lambda operation: len(operation.qubits)) for unit in units])
     while frontier:
-        group: list[Operation] = []
-        qubits: set[int] = set()
-        while True:
-            ready = frontier.ready()
-            added = {index: set(widest[index].qubits) - qubits for index in ready}
-            fitting = [index for index in ready if not group or len(qubits) + len(added[index]) <= width]
-            if not fitting:
-                break
-            chosen = min(fitting, key=lambda index: (len(added[index]) if group else 0, index))
-            qubits.update(frontier.take(chosen).qubits)
-            group += units[chosen]
-        yield group
+        group = _best_group(frontier, width)
+        for index in group:
+            frontier.take(index)
+        yield [operation for index in group for operation in units[index]]
 
 
 def fuse(

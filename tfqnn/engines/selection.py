@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import tensorflow as tf
 
-from tfqnn.compiler.cost import Workload
+from tfqnn.compiler.cost import ELEMENTWISE, Workload
 from tfqnn.compiler.lowering import WIDEST_CHANNEL
 from tfqnn.compiler.passes import read_z_strings, split_by_cone
 from tfqnn.compiler.program import Program
@@ -90,7 +90,9 @@ def _plan_whole(program: Program, work: Workload, engine: str) -> Plan:
         is_large = program.width > 12 or work.rows * work.kernels * 2**program.width >= _MANY_AMPLITUDES
         wants_density = needs_pauli or (is_large and entanglers <= 3 * program.width)
         plans += [plan.on_engine("pauli") for plan in _pauli_plans(program, work, wants_density) if plan]
-    if not needs_pauli and not any(plan.cost < _UNBEATABLE for plan in plans):
+    # A state vector is at least written, squared and summed.
+    least = max(_UNBEATABLE, work.rows * work.kernels * 2.0 ** min(program.width + 1, 900) * 3 * ELEMENTWISE)
+    if not needs_pauli and not any(plan.cost < least and plan.memory < _MODEST_MEMORY for plan in plans):
         plans.append(plan_state_vector(program, work).on_engine("state_vector"))
     best = _fastest(plans)
     if work.most_rows is not None and not work.is_training and not best.suits_many_rows:
@@ -100,6 +102,16 @@ def _plan_whole(program: Program, work: Workload, engine: str) -> Plan:
             if plan.suits_many_rows and crossover < work.most_rows and plan.memory < _MODEST_MEMORY:
                 return by_batch_size(best, plan, int(crossover))
     return best
+
+
+def _plan_apart(cones: list[Program], work: Workload, engine: str, time_to_beat: float) -> list[Plan]:
+    """The plan that adds them up, unless the first few show that it would be too slow."""
+    parts: list[Plan] = []
+    for cone in cones:
+        parts.append(_plan_whole(cone, work, engine))
+        if sum(part.cost for part in parts) * len(cones) / max(len(parts), min(3, len(cones))) > time_to_beat:
+            return []
+    return [add_plans(parts)]
 
 
 def plan_exact(program: Program, work: Workload, engine: str = "auto") -> Plan:
@@ -116,8 +128,5 @@ def plan_exact(program: Program, work: Workload, engine: str = "auto") -> Plan:
         cones = split_by_cone(program, dimension) if time > 4 * _UNBEATABLE else [program]
         if len(cones) not in counts and time > len(cones) * _UNBEATABLE:
             counts.add(len(cones))
-            parts: list[Plan] = []
-            while len(parts) < len(cones) and sum(part.cost for part in parts) < time:
-                parts.append(_plan_whole(cones[len(parts)], work, engine))
-            plans += [add_plans(parts)] if len(parts) == len(cones) else []
+            plans += _plan_apart(cones, work, engine, time)
     return _fastest(plans)
