@@ -34,11 +34,11 @@ def _uniform(*shape: int) -> np.ndarray:
     return np.random.default_rng(0).uniform(0, np.pi, shape).astype("float32")
 
 
-def _fit_step(make_model: Callable[[], keras.Model], batch: int, steps: int, scale: float = 1) -> float:
+def _fit_step(make_model: Callable[[], keras.Model], batch: int, steps: int, scale: float = 1, spare: int = 0) -> float:
     """The median time from one batch's end to the next, in `model.fit` with Adam and nothing else set."""
     model = make_model()
     model.compile("adam", "mse")
-    x = scale * _uniform(batch * steps, *model.input_shape[1:])
+    x = scale * _uniform(batch * steps + spare, *model.input_shape[1:])
     y = np.ones((len(x), *model.output_shape[1:]))
     return 1e3 * batch_times(lambda watch: model.fit(x, y, batch, verbose=0, callbacks=[watch]))[1]
 
@@ -145,6 +145,7 @@ FEATURES: dict[str, Callable[[], float]] = {
     "fit step: model 1, batch 50": partial(_fit_step, models.qfe_dense, 50, 12, _PIXELS),
     "fit step: model 2, batch 50": partial(_fit_step, models.qfe_gap, 50, 12, _PIXELS),
     "fit step: 12-qubit QENN, batch 32, one device": partial(_fit_step, _twelve_qubits, 32, 40),
+    "fit step: the same with a last partial batch": partial(_fit_step, _twelve_qubits, 32, 40, spare=5),
     "fit step: 12-qubit QENN, batch 32, two logical devices": _two_devices,
     "fold and its gradient, per 9-qubit kernel": _fold_per_kernel,
     "convolution: qaoa, depth 3, routed on melbourne": lambda: _convolution_step(depth=3, noise=melbourne()),

@@ -54,12 +54,17 @@ class Division(NamedTuple):
     def live_rows(self) -> int:
         return self.rows * self.at_once
 
+    def with_lanes(self, per_row: float) -> Division:
+        """For a long sequence of ops on that many elements per row."""
+        lane = int(_LANE_ELEMENTS / per_row)
+        return self._replace(lanes=-(-self.rows // lane)) if self.rows <= _MOST_LANES * lane else self
+
     def run(self, function: Callable[..., tf.Tensor], cut: tf.Tensor, whole: Sequence[tf.Tensor]) -> tf.Tensor:
         return in_chunks(function, cut, whole, self.chunk, unchunked=self.unchunked, at_once=self.at_once)
 
 
 def divide_rows(work: Workload, per_row: float, kept_per_row: float) -> Division:
-    """For a few large ops.
+    """Into as few chunks as memory allows.
 
     Args:
         work: The call.
@@ -75,14 +80,14 @@ def divide_rows(work: Workload, per_row: float, kept_per_row: float) -> Division
     return Division(work.rows if work.rows <= unchunked else chunk, chunk, unchunked * work.is_training)
 
 
-def divide_rows_finely(work: Workload, per_row: float, kept_per_row: float) -> Division:
-    """Likewise, for a long sequence of ops on each row's state."""
+def divide_states(work: Workload, per_row: float, kept_per_row: float) -> Division:
+    """Likewise for state vectors, which can be quicker in many small chunks."""
     coarse, lane = divide_rows(work, per_row, kept_per_row), max(1, int(_LANE_ELEMENTS / per_row))
     # With no backward pass a loop costs little, and it suits every batch size.
     serves = work.most_rows is not None and not work.is_training and lane <= 2 * work.rows
-    if serves or (lane >= _MANY_ROWS and work.rows > _MANY_PARTS * lane):
-        chunk = min(lane, coarse.chunk or lane)
-        at_once = max(1, min(threads(), int(UNCHUNKED_ELEMENTS / kept_per_row / chunk)))
-        return Division(min(chunk, work.rows), chunk, at_once=at_once if per_row <= CACHED_ELEMENTS else 1)
-    lanes = -(-coarse.rows // lane)
-    return coarse._replace(lanes=lanes if lanes <= _MOST_LANES and per_row <= _LANE_ELEMENTS else 1)
+    has_many_parts = lane >= _MANY_ROWS and work.rows > _MANY_PARTS * lane
+    if work.kernels > 1 or not (serves or has_many_parts):  # every chunk would go through all the kernels' matrices
+        return coarse.with_lanes(per_row)
+    chunk = min(lane, coarse.chunk or lane)
+    at_once = max(1, min(threads(), int(UNCHUNKED_ELEMENTS / kept_per_row / chunk)))
+    return Division(min(chunk, work.rows), chunk, at_once=at_once if per_row <= CACHED_ELEMENTS else 1)

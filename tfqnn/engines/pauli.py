@@ -16,7 +16,7 @@ from tfqnn.compiler.program import Program
 from tfqnn.engines.angles import program_angles
 from tfqnn.engines.chunks import in_lanes
 from tfqnn.engines.contraction import contract
-from tfqnn.engines.division import divide_rows_finely
+from tfqnn.engines.division import divide_rows
 from tfqnn.engines.matrices import BlockMatrices
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.readout import by_group, by_kernel, combine
@@ -27,7 +27,8 @@ def plan_density(program: Program, work: Workload) -> Plan:
     schedule = plan_forward(program, work)
     row_matrices = sum(2 * prod(step.shape) for step in schedule.products if step.per_row)
     kept = work.kernels * (schedule.total + row_matrices)
-    division = divide_rows_finely(work, work.kernels * schedule.largest, kept)
+    per_row = work.kernels * schedule.largest
+    division = divide_rows(work, per_row, kept).with_lanes(per_row)
     part = replace(work, rows=division.rows_per_op)
     schedule = schedule if part.rows == work.rows else plan_forward(program, part)
 
@@ -46,6 +47,6 @@ def plan_density(program: Program, work: Workload) -> Plan:
         outputs = division.run(in_lanes(simulate, division.lanes), data, matrices().prepare(shared))
         return by_group(outputs, weights, program.outputs)
 
-    memory = division.live_rows * (kept + 3 * work.kernels * schedule.largest) * work.itemsize
+    memory = division.rows * (kept + 3 * per_row) * work.itemsize
     summary = f"Pauli expectations of {program.width} qubits, in {len(schedule.products)} blocks"
     return Plan(run, summary, schedule.cost * work.rows / part.rows + 40 * cost.OP, memory)

@@ -22,7 +22,7 @@ from tfqnn.compiler.state_plans import StatePlan, plan_state
 from tfqnn.engines.angles import program_angles
 from tfqnn.engines.chunks import in_lanes
 from tfqnn.engines.contraction import contract
-from tfqnn.engines.division import divide_rows_finely
+from tfqnn.engines.division import divide_states
 from tfqnn.engines.matrices import BlockMatrices
 from tfqnn.engines.plan import Plan, out_of_reach
 from tfqnn.engines.readout import by_group, by_kernel, is_diagonal, read_columns, read_states
@@ -135,15 +135,15 @@ def plan_state_vector(program: Program, work: Workload) -> Plan:
         return out_of_reach(f"state vectors of {program.width} qubits", _LIVE_STATES * state_bytes)
     program = rotate_terms_to_z(program)
     elements = work.kernels * 2 ** (program.width + 1)
-    part = replace(work, rows=divide_rows_finely(work, elements, _LIVE_STATES * elements).rows_per_op)
+    part = replace(work, rows=divide_states(work, elements, _LIVE_STATES * elements).rows_per_op)
     plan = plan_state(program, part)
     schedules, axes = (*plan.halves, plan.main), list(plan.main.axes)
     products = [step for schedule in schedules for step in schedule.products]
     row_matrices = work.kernels * sum(2 * prod(step.shape) for step in products if step.per_row)
     stored = work.kernels * sum(schedule.total for schedule in schedules)
-    division = divide_rows_finely(work, elements, _LIVE_STATES * elements + row_matrices)
+    division = divide_states(work, elements, _LIVE_STATES * elements + row_matrices)
     if not (undo := stored * division.live_rows > _STORED_ELEMENTS):
-        division = divide_rows_finely(work, elements, stored + row_matrices)
+        division = divide_states(work, elements, stored + row_matrices)
     evolution = _Evolution(program, plan, part)
 
     def evolve(data: tf.Tensor, *prepared: tf.Tensor) -> tf.Tensor:
