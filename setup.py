@@ -7,7 +7,7 @@ HAS_TFQ = 'sys_platform == "linux" and platform_machine == "x86_64" and python_v
 
 setup(
     name="tfqnn",
-    version="0.2.0",
+    version="0.3.0",
     description="Fast, exact quantum neural network layers for Keras 3",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",

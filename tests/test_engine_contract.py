@@ -381,7 +381,16 @@ def test_vectorized_jacobians(monkeypatch, depth, shape):
     np.testing.assert_allclose(tape.jacobian(y, layer.kernel.value), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("options", [{}, {"gradient": "parameter_shift"}, {"engine": "qsim"}], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"gradient": "parameter_shift"},
+        {"engine": "qsim"},
+        pytest.param({"engine": "tfq", "gradient": "parameter_shift"}, marks=TFQ.marks),
+    ],
+    ids=str,
+)
 def test_second_derivatives(options):
     case, x = layered_case(3), tf.constant([[0.3, 1.1, -0.7]])
     layer = case.layer(seed=0, **options)

@@ -13,9 +13,10 @@ import numpy as np
 from tfqnn.compiler.blocks import EXPECTATIONS, Block
 from tfqnn.compiler.cost import Workload
 from tfqnn.compiler.fusion import fuse, order_to_finish_qubits
-from tfqnn.compiler.layout import Schedule, schedule
+from tfqnn.compiler.layout import schedule
 from tfqnn.compiler.paulis import PauliSet, advance, carried_by, transfer
 from tfqnn.compiler.program import IDENTITY, Operation, Program, Rotation, idle_gates
+from tfqnn.compiler.schedules import Schedule
 
 # The axis of a folded tensor that runs over the outputs.
 OUTPUT = -2

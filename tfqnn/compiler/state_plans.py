@@ -13,10 +13,11 @@ from tfqnn.compiler import cost
 from tfqnn.compiler.blocks import AMPLITUDES, IMAGINARY, Block
 from tfqnn.compiler.cost import Workload
 from tfqnn.compiler.fusion import Frontier, fuse, stages
-from tfqnn.compiler.layout import Item, Phase, Schedule, Shuffle, schedule
+from tfqnn.compiler.layout import Item, schedule
 from tfqnn.compiler.moves import Axes
 from tfqnn.compiler.paulis import PAULI_MATRICES, ZERO, about_z, by_kind, commuting_axes
 from tfqnn.compiler.program import CNOT, HADAMARD, Gate, Operation, Program, Rotation, X, Z, idle_gates
+from tfqnn.compiler.schedules import Phase, Schedule, Shuffle
 
 _WHOLE, _UNTOUCHED = np.eye(2), np.eye(2, 1)
 # Wider states are long enough by themselves, and phases would cost a sine per amplitude.

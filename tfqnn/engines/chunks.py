@@ -86,13 +86,14 @@ def in_chunks(
     if not isinstance(total, int):
         at_least_one, count = tf.maximum(total, 1), tf.where(total <= max(limit, unchunked), 1, count)
     size = 1 if max(limit, unchunked) == 1 else (at_least_one + count - 1) // count
-    first = _split(cut, -1, count, size)(0)
     function = _traced_once(function)
-    kept = [function(first, *whole)] if unchunked and not isinstance(total, int) else []
+    first = [_split(cut, -1, count, size)(0)] if unchunked and not isinstance(total, int) else []
+    kept = [function(chunk, *whole) for chunk in first]
 
-    def others(body: Callable[..., Sequence[Any]], written: list[tf.Tensor], dtype: Any, *sums: tf.Tensor) -> list[Any]:
+    def others(body: Callable[..., Sequence[Any]], for_first: Sequence[tf.Tensor], dtype: Any, *sums: Any) -> list[Any]:
+        """Loops over the chunks that are not kept. Each writes to an array, and may add to the sums."""
         array = tf.TensorArray(dtype, count)
-        array = array.write(0, written[0]) if kept else array
+        array = array.write(0, for_first[0]) if kept else array
         return loop(lambda index, *state: body(index + len(kept), *state), count - len(kept), [array, *sums], at_once)
 
     @custom_gradient
@@ -113,7 +114,7 @@ def in_chunks(
                 pieces = pieces.write(index, found.pop(0) if is_real else inputs[0])
                 return [pieces, *(a + tf.ensure_shape(b, a.shape) for a, b in zip(sums, found, strict=True))]
 
-            pieces, *sums = others(add_chunk, [tf.zeros_like(first)], cut.dtype, *map(tf.zeros_like, whole))
+            pieces, *sums = others(add_chunk, [*map(tf.zeros_like, first)], cut.dtype, *map(tf.zeros_like, whole))
             return [_join(pieces, -1, count, total) if is_real else None, *(upstream_chunk(0) for _ in kept), *sums]
 
         def write_chunk(index: tf.Tensor, results: tf.TensorArray) -> list[tf.TensorArray]:

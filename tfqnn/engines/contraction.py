@@ -10,8 +10,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfqnn.compiler.layout import Schedule
 from tfqnn.compiler.repeats import stretches
+from tfqnn.compiler.schedules import Schedule
 from tfqnn.engines.chunks import loop
 from tfqnn.engines.gradients import custom_gradient
 from tfqnn.engines.steps import Action, Operands, action_of

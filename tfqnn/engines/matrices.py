@@ -11,8 +11,8 @@ import tensorflow as tf
 
 from tfqnn.compiler.blocks import Factor, Representation, Tabulator
 from tfqnn.compiler.cost import Workload
-from tfqnn.compiler.layout import Product
 from tfqnn.compiler.program import Program
+from tfqnn.compiler.schedules import Product
 from tfqnn.engines.tensors import constant, matmul, size_of, take, transpose
 
 # A table that serves this many factors gets a product of its own, rather than a copy for each.

@@ -14,10 +14,10 @@ import tensorflow as tf
 from tfqnn.compiler import cost
 from tfqnn.compiler.blocks import AMPLITUDES, IMAGINARY
 from tfqnn.compiler.cost import Workload
-from tfqnn.compiler.layout import Phase, Product, Schedule, Shuffle
 from tfqnn.compiler.passes import rotate_terms_to_z
 from tfqnn.compiler.paulis import parity_signs
 from tfqnn.compiler.program import Program
+from tfqnn.compiler.schedules import Phase, Product, Schedule, Shuffle
 from tfqnn.compiler.state_plans import StatePlan, plan_state
 from tfqnn.engines.angles import program_angles
 from tfqnn.engines.chunks import in_lanes
@@ -166,9 +166,9 @@ def plan_state_vector(program: Program, work: Workload) -> Plan:
         outputs = division.run(simulate, features if program.loads_amplitudes else data, evolution.prepare(shared))
         return by_group(outputs, weights, program.outputs)
 
-    live, reading = (
-        (_LIVE_STATES, 2) if is_diagonal(program) else (_LIVE_STATES + _READING_STATES, 4 + len(program.terms) / 2)
-    )
+    live, reading = _LIVE_STATES, 2.0
+    if not is_diagonal(program):
+        live, reading = live + _READING_STATES, 4 + len(program.terms) / 2
     time = plan.cost * work.rows / part.rows + work.rows * elements * reading * cost.ELEMENTWISE + 40 * cost.OP
     memory = division.live_rows * (live * elements + row_matrices + (0 if undo else stored)) * work.itemsize
     return Plan(run, _summary(program, plan, len(products)), time, memory, program.width)

@@ -11,8 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfqnn.compiler.blocks import IMAGINARY
-from tfqnn.compiler.layout import Phase, Product, Schedule, Shuffle, Step
 from tfqnn.compiler.moves import Transposition
+from tfqnn.compiler.schedules import Phase, Product, Schedule, Shuffle, Step
 from tfqnn.engines.tensors import multiply
 
 Operands = Sequence[tf.Tensor]
@@ -38,6 +38,11 @@ def _shaped(tensor: tf.Tensor, shape: Sequence[int]) -> tf.Tensor:
     return tf.reshape(tensor, shape)
 
 
+def _times_rows(length: int, plan: Schedule) -> int:
+    """For a reshape: known lengths allow quicker kernels."""
+    return length * plan.rows if plan.has_fixed_rows else -1
+
+
 def _gather(state: tf.Tensor, shape: Sequence[int], sources: np.ndarray | tf.Tensor) -> tf.Tensor:
     """Along the middle axis of the shape."""
     if shape[0] == 1:  # quicker, and stays on one thread for longer
@@ -54,13 +59,13 @@ class _Multiply:
     def __init__(self, step: Product, kernels: int, plan: Schedule) -> None:
         self.outputs, self.inputs = step.shape
         self.multiply_adds = kernels * plan.rows * step.before * step.after * prod(step.shape)
-        self.before, self.after = step.before, -1 if plan.rows_last else step.after
-        self.matrices = kernels * (1 if plan.has_fixed_rows or not step.per_row else -1)
-        if plan.has_fixed_rows and step.per_row:
-            self.matrices *= plan.rows
-        elif not step.per_row and not plan.rows_last:
-            self.before = plan.rows * step.before if plan.has_fixed_rows else -1
-        self.matrices = max(self.matrices, -1)
+        self.matrices, self.before, self.after = kernels, step.before, step.after
+        if plan.rows_last:
+            self.after = -1
+        elif step.per_row:
+            self.matrices = _times_rows(kernels, plan)
+        else:
+            self.before = _times_rows(step.before, plan)
         # Whether the block's axes are the last ones, before the step and after it.
         self.is_last = (self.after == 1, self.after == 1 or step.turns)
         # The same matrix serves several slabs, each of which gives it a gradient.
@@ -115,8 +120,7 @@ class _GatherAxes(_WithoutOperands):
         if plan.rows_last:
             self.shape = [kernels * step.leading, prod(self.lengths), -1]
         else:
-            batch = kernels * plan.rows * step.leading if plan.has_fixed_rows else -1
-            self.shape = [batch, prod(self.lengths), step.trailing]
+            self.shape = [_times_rows(kernels * step.leading, plan), prod(self.lengths), step.trailing]
 
     def _sources(self, state: tf.Tensor, transposed: bool) -> np.ndarray | tf.Tensor:
         lengths, order = np.array(self.lengths), self.order

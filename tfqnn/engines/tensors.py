@@ -36,10 +36,8 @@ def shape_of(tensor: tf.Tensor) -> list[int | tf.Tensor]:
 
 def multiply(left: tf.Tensor, right: tf.Tensor, transposed: tuple[bool, bool], multiply_adds: float) -> tf.Tensor:
     """A matrix product of about that many multiply-adds, by the kernel that suits its size."""
-    product, rank = (
-        partial(tf.matmul, transpose_a=transposed[0], transpose_b=transposed[1]),
-        max(left.shape.rank, right.shape.rank),
-    )
+    product = partial(tf.matmul, transpose_a=transposed[0], transpose_b=transposed[1])
+    rank = max(left.shape.rank, right.shape.rank)
     if rank == 2:
         return product(left, right)
     if multiply_adds <= UNSHARED_PRODUCT:  # TensorFlow hands other batches to oneDNN, which always wakes every thread
