@@ -245,6 +245,24 @@ def test_gathers_and_lanes(monkeypatch, encoding):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
+@pytest.mark.parametrize("phrase", ["shared by all rows", "state vectors", "two halves"])
+def test_a_last_batch_may_leave_lanes_empty(monkeypatch, phrase):
+    force_plan(monkeypatch, phrase)
+    layer = tfqnn.layers.QENN("strongly_entangling", 2, engine="state_vector", seed=0)
+    x = np.random.default_rng(0).uniform(0, 3, (2, 11)).astype("float32")
+    layer.build(x.shape)
+    values, _, expected = value_and_gradients(tfqnn.reconfigure(layer, engine="qsim"), x, np.ones((2, 11)))
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 11])], autograph=False)
+    def step(x):
+        with tf.GradientTape() as tape:
+            y = layer(x, training=True)
+        return y, tape.gradient(y, layer.kernel)
+
+    for ours, theirs in zip((*step(x), *step(x[:0])), (values, expected, values[:0], 0 * expected), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
 def test_parameter_shift_in_several_calls(monkeypatch):
     starve_memory(monkeypatch)
     assert_case(layered_case(3), gradient="parameter_shift")

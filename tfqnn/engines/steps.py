@@ -45,7 +45,7 @@ def _times_rows(length: int, plan: Schedule) -> int:
 
 def _gather(state: tf.Tensor, shape: Sequence[int], sources: np.ndarray | tf.Tensor) -> tf.Tensor:
     """Along the middle axis of the shape."""
-    if shape[0] == 1:  # quicker, and stays on one thread for longer
+    if shape[0] == 1 and shape[2] > 0:  # quicker, but it refuses a batch of no rows
         column = sources[:, None] if isinstance(sources, np.ndarray) else tf.expand_dims(sources, 1)
         return tf.raw_ops.GatherNd(params=_shaped(state, shape[1:]), indices=column)
     return tf.gather(_shaped(state, shape), sources, axis=1)
@@ -118,7 +118,7 @@ class _GatherAxes(_WithoutOperands):
         first, stop = int(step.leading > 1), len(step.shape) - (step.trailing > 1)
         self.lengths, self.order = step.shape[first:stop], [axis - first for axis in step.permutation[first:stop]]
         if plan.rows_last:
-            self.shape = [kernels * step.leading, prod(self.lengths), -1]
+            self.shape = [kernels * step.leading, prod(self.lengths), _times_rows(step.trailing, plan)]
         else:
             self.shape = [_times_rows(kernels * step.leading, plan), prod(self.lengths), step.trailing]
 
@@ -145,7 +145,7 @@ class _Gather:
     operand_count = 2
 
     def __init__(self, step: Shuffle, kernels: int, plan: Schedule) -> None:
-        self.shape = [kernels, prod(step.inputs.values()), -1]
+        self.shape = [kernels, prod(step.inputs.values()), _times_rows(1, plan)]
 
     def apply(self, state: tf.Tensor, operands: Operands, *, transposed: bool = False) -> tf.Tensor:
         return _gather(state, self.shape, operands[transposed])
