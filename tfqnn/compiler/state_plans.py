@@ -24,6 +24,7 @@ _WHOLE, _UNTOUCHED = np.eye(2), np.eye(2, 1)
 _WIDEST_ROWS_LAST = 12
 _NARROWEST_CUT = 8
 _LONGEST_SAMPLE = 400
+_WIDEST_TABLE, _MOST_TABLES = 2**14, 2**23  # elements: per rotation, and in all
 
 Method = Callable[[list[Operation], Axes], Schedule]
 
@@ -137,10 +138,12 @@ def _best(methods: Sequence[Method], operations: list[Operation], axes: Axes) ->
     return min((method(operations, axes) for method in methods), key=lambda plan: plan.cost)
 
 
-def _widths(qubits: int, work: Workload) -> tuple[int, ...]:
+def _widths(qubits: int, program: Program, work: Workload) -> tuple[int, ...]:
     """Those worth trying for the blocks. A wider one takes longer to build, and spares passes over the state."""
     elements = work.kernels * work.rows * 2 ** (qubits + 1)
-    widths = (2, 3, 4) if elements <= 2**12 else (3, 4) if elements <= 2**15 else (3, 4, 5)
+    # The widest blocks' tables must not outweigh the states, or memory would grow with depth.
+    suits_widest = elements > 2**15 and len(program.rotations) * _WIDEST_TABLE <= max(_MOST_TABLES, 4 * elements)
+    widths = (2, 3, 4) if elements <= 2**12 else (3, 4, 5) if suits_widest else (3, 4)
     return tuple(width for width in widths if width <= qubits) or widths[:1]
 
 
@@ -149,7 +152,7 @@ def _best_rows_first(
 ) -> Schedule:
     methods = [
         partial(_rows_first, program=program, work=work, width=width, leading=leading)
-        for width in _widths(len(qubits), work)
+        for width in _widths(len(qubits), program, work)
     ]
     return _best(methods, operations + idle_gates(operations, qubits, axes), axes)
 
@@ -225,7 +228,9 @@ def plan_state(program: Program, work: Workload, leading: Sequence[int] = ()) ->
     if program.width <= _WIDEST_ROWS_LAST:
         ways = (False, True) if program.width > 4 and any(map(_permutes, operations)) else (False,)
         rows_last = partial(_rows_last, program=program, work=work, leading=leading)
-        methods = [partial(rows_last, width=w, gathers=way) for w in _widths(program.width, work)[-2:] for way in ways]
+        methods = [
+            partial(rows_last, width=w, gathers=way) for w in _widths(program.width, program, work)[-2:] for way in ways
+        ]
         schedules.append(_best(methods, operations, axes))
     plans = [StatePlan(main, (), 0, main.cost) for main in schedules]
     if program.width >= _NARROWEST_CUT and not program.loads_amplitudes:
