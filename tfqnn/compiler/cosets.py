@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfqnn.compiler import cost
-from tfqnn.compiler.paulis import all_bits, parity_signs
+from tfqnn.compiler.paulis import all_bits, as_masks, parity_signs
 from tfqnn.compiler.program import X, Y, Z
 
 STRINGS_PER_GROUP = 4
@@ -61,10 +61,6 @@ class Cosets:
     leading: np.ndarray
     trailing: np.ndarray
     readers: np.ndarray
-
-
-def as_masks(bits: np.ndarray) -> np.ndarray:
-    return bits @ 2 ** np.arange(bits.shape[-1])[::-1]
 
 
 def reading_time(strings: int | np.ndarray, idle: int, axes: int, batch: int) -> Any:

@@ -13,7 +13,7 @@ GATHER = 0.006  # per element moved on its own
 _BATCHED_MATRIX = 0.5
 # Beyond this, the rows of a product lie so far apart that they evict each other from the cache.
 _LONG_STRIDE = 8192
-_CACHED_ELEMENTS = 2**20
+_CACHED_GATHER = 2**20  # elements; a larger gather waits for memory
 # Up to these sizes an op runs on the calling thread. A batch of products does only if its matrices are not small.
 _UNSHARED_GATHER, UNSHARED_PRODUCT, _SMALL_MATRIX = 2**16, 2**21, 2**14
 
@@ -76,5 +76,5 @@ def building(batch: int, dimension: int, rotations: int) -> float:
 def gathering(elements: int, length: int) -> float:
     """Moving the elements in pieces of that length."""
     is_shared = elements > _UNSHARED_GATHER
-    per_piece = GATHER * (3.5 if elements > _CACHED_ELEMENTS else 2 if is_shared else 1)
+    per_piece = GATHER * (3.5 if elements > _CACHED_GATHER else 2 if is_shared else 1)
     return 3 * OP + elements * (per_piece / length + ELEMENTWISE / 2) + 2 * WAKE * is_shared

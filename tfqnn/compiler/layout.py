@@ -99,14 +99,15 @@ class _Planner:
                 moving = least_time(path.axes, order, self.batch, self.innermost)
                 for turns in (False, True)[: 1 + (after > 1 and not self.rows_last)]:
                     step = Product(block, prod(lengths[:start]), inputs, leaving, after, per_row, turns)
-                    options.append((path.time + round(self._product_time(step) + moving), path, order, step))
+                    time = self._product_time(step)
+                    options.append((path.time + round(time + moving), time, path, order, step))
         # Most moves are ruled out by their bounds, and are never worked out.
         ready: list[tuple[int, int, _Path, Product]] = []
-        for number, (bound, path, order, step) in enumerate(sorted(options, key=lambda option: option[0])):
+        for number, (bound, time, path, order, step) in enumerate(sorted(options, key=lambda option: option[0])):
             while ready and ready[0][0] <= bound:
                 yield heapq.heappop(ready)[2:]
             moving, moves = move(path.axes, order, self.batch, self.innermost)
-            moved = path.then(self._product_time(step) + moving, {axis: path.axes[axis] for axis in order}, *moves)
+            moved = path.then(time + moving, {axis: path.axes[axis] for axis in order}, *moves)
             heapq.heappush(ready, (moved.time, number, moved, step))
         yield from (entry[2:] for entry in sorted(ready))
 

@@ -163,6 +163,11 @@ def parity_signs(masks: np.ndarray) -> np.ndarray:
     return signs
 
 
+def as_masks(bits: np.ndarray) -> np.ndarray:
+    """The number that each bit string spells, first bit highest."""
+    return bits @ 2 ** np.arange(bits.shape[-1])[::-1]
+
+
 def all_bits(width: int) -> np.ndarray:
     """Every bit string, in counting order, shape (2**width, width)."""
     return (np.arange(2**width)[:, None] >> np.arange(width)[::-1]) & 1

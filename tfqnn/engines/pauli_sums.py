@@ -9,8 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfqnn.compiler import cost
-from tfqnn.compiler.cosets import Cosets, Strings, Window, as_masks, choose_windows, line_up, reading_time
-from tfqnn.compiler.paulis import parity_signs
+from tfqnn.compiler.cosets import Cosets, Strings, Window, choose_windows, line_up, reading_time
+from tfqnn.compiler.paulis import as_masks, parity_signs
 from tfqnn.compiler.program import Y
 from tfqnn.engines.chunks import in_chunks
 from tfqnn.engines.division import CHUNK_ELEMENTS

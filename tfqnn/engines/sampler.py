@@ -6,6 +6,7 @@ import cirq
 import numpy as np
 
 from tfqnn.compiler.lowering import to_cirq
+from tfqnn.compiler.paulis import as_masks
 from tfqnn.compiler.program import Program
 from tfqnn.engines.external import circuit_by_circuit, in_python
 from tfqnn.engines.plan import Plan
@@ -18,13 +19,12 @@ def plan_sampler(program: Program, sampler: cirq.Sampler, shots: int, survival: 
     circuit = to_cirq(program.operations, program.labels)
     circuit.append(cirq.Moment(cirq.measure(*(program.labels[qubit] for qubit in program.measured), key=_KEY)))
     names = [str(name) for name in (*program.data_angles, *program.shared_angles)]
-    place_values = 2 ** np.arange(len(program.measured))[::-1]
 
     def frequencies(angles: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         counts = np.zeros((len(angles), program.outputs))
         sweep = cirq.ListSweep([dict(zip(names, row, strict=True)) for row in angles.tolist()])
         for row, result in enumerate(sampler.run_batch([circuit], [sweep], shots)[0] if len(angles) else []):
-            outcomes = result.measurements[_KEY] @ place_values
+            outcomes = as_masks(result.measurements[_KEY])
             depolarized = generator.random(shots) >= survival
             outcomes = np.where(depolarized, generator.integers(program.outputs, size=shots), outcomes)
             counts[row] = np.bincount(outcomes, minlength=program.outputs)

@@ -121,8 +121,9 @@ def plan_exact(program: Program, work: Workload, engine: str = "auto") -> Plan:
         return with_probabilities(lambda strings, _: _plan_whole(strings, work, engine), program, work)
     plans = [_plan_whole(program, work, engine)]
     # A further qubit doubles a state vector and quadruples a Pauli tensor, so they call for different splits.
+    dimensions = (4,) if needs_pauli else (2,) if engine == "state_vector" else (2, 4)
     counts = {1}
-    for dimension in (2, 4)[needs_pauli : 1 + (engine != "state_vector")]:
+    for dimension in dimensions:
         best = _fastest(plans)
         time = best.cost if best.memory < _MODEST_MEMORY else np.inf
         cones = split_by_cone(program, dimension) if time > 4 * _UNBEATABLE else [program]

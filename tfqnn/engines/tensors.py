@@ -83,7 +83,8 @@ def matmul(left: tf.Tensor, right: tf.Tensor, *, transpose_a: bool = False) -> t
     multiply_adds = max(prod(shapes[0]) * shapes[1][-1], prod(shapes[1]) * shapes[0][-1 if transpose_a else -2])
     # oneDNN is also several times slower on many products of a vector and a matrix.
     is_vectors = len(shapes[0]) > 2 and shapes[0][-1 if transpose_a else -2] == 1
-    if multiply_adds > UNSHARED_PRODUCT and not is_vectors:
+    is_plain = left.shape.rank == right.shape.rank == 2  # then TensorFlow's own gradient is as quick
+    if is_plain or (multiply_adds > UNSHARED_PRODUCT and not is_vectors):
         return multiply(left, right, (transpose_a, False), multiply_adds)
 
     @custom_gradient
