@@ -16,6 +16,7 @@ setup(
     python_requires=">=3.11",
     install_requires=[
         "cirq-core>=1.5",
+        "joblib",
         "keras>=3.12",
         "keras-tuner>=1.4.7",
         "matplotlib",

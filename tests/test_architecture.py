@@ -9,6 +9,7 @@ LEVELS = [
     ({"circuits"}, {"tensorflow", "keras"}),
     ({"noise"}, {"tensorflow", "keras"}),
     ({"compiler"}, {"tensorflow", "keras"}),
+    ({"planning"}, {"tensorflow", "keras"}),
     ({"engines"}, {"keras"}),
     ({"layers", "activations"}, set()),
 ]

@@ -15,8 +15,8 @@ import tensorflow as tf
 from tensorflow.python.framework import ops
 
 import tfqnn
-from tests.test_engine_contract import starve_memory
-from tfqnn.compiler import repeats
+from tests.engines.test_contract import starve_memory
+from tfqnn.planning import repeats
 
 ROOT = Path(__file__).parents[1]
 X = np.linspace(0, 3, 28, dtype="float32").reshape(7, 4)

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tfqnn import circuits
-from tfqnn.circuits import gate_table
+from tfqnn.circuits.saving import gate_table
 
 t = sympy.Symbol("t")
 QUBITS = p, q, r = cirq.LineQubit.range(3)

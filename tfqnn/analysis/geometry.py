@@ -5,11 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
-from tfqnn.compiler.cost import Workload
-from tfqnn.engines.division import CHUNK_ELEMENTS
-from tfqnn.engines.options import NaturalGradient
+from tfqnn.engines.probe import Probe
 from tfqnn.layers import QFEConv2D, QuantumLayer
 from tfqnn.layers.dense import DenseLike
 
@@ -39,7 +36,6 @@ def metric_tensor(layer: QuantumLayer, x: Any, approximation: str = "full") -> n
         )
     if not isinstance(layer, DenseLike):
         raise TypeError(f"`layer` must be a CircuitLayer, PQC or QENN, such as model.layers[0]. Received: {layer!r}")
-    NaturalGradient(approximation)  # checks the name
     x = np.asarray(x, float)
     if x.ndim < 2:
         raise ValueError(f"`x` must have shape (rows, features); for one row, give x[None]. Received shape {x.shape}")
@@ -48,12 +44,6 @@ def metric_tensor(layer: QuantumLayer, x: Any, approximation: str = "full") -> n
     if x.shape[-1] != (features := layer.input_spec.axes[-1]):
         raise ValueError(f"`x` must have the layer's {features} features on its last axis. Received shape {x.shape}")
 
-    dtype, count = "float64" if layer.compute_dtype == "float64" else "float32", layer.kernel.shape[0]
-    rows, weights = x.reshape(-1, features), tf.cast(layer.kernel.value, dtype)[:, None, None]
-    metrics = np.empty((len(rows), count, count), dtype)
-    chunk = max(1, CHUNK_ELEMENTS // max(count, 1) ** 2)
-    for start in range(0, len(rows), chunk):
-        inputs = tf.constant(rows[start : start + chunk].T[:, None], dtype)
-        work = Workload(inputs.shape[2], dtype=dtype)
-        metrics[start : start + chunk] = layer.simulation.metric(work, inputs, weights, approximation)
-    return metrics.reshape(*x.shape[:-1], count, count)
+    probe = Probe(layer.simulation, layer.simulation_dtype)
+    metrics = probe.metrics(x.reshape(-1, features), layer.kernel.numpy(), approximation)
+    return metrics.reshape(*x.shape[:-1], *metrics.shape[1:])

@@ -9,15 +9,11 @@ from typing import Any
 
 import cirq
 import numpy as np
-import tensorflow as tf
 
-from tfqnn.analysis.sampling import Ansatz, bare_template, blank_feature, random_generator, random_weights
+from tfqnn.analysis.sampling import Ansatz, bare_template, random_generator, random_weights
 from tfqnn.circuits import Template
 from tfqnn.circuits.checks import check_count
-from tfqnn.compiler.cost import Workload
-from tfqnn.compiler.source import Source, as_observables
-from tfqnn.engines.options import Options
-from tfqnn.engines.simulation import Simulation
+from tfqnn.engines.probe import Probe
 
 _OBSERVABLES = {
     "global": lambda qubits: cirq.PauliString(map(cirq.Z, qubits)),
@@ -51,7 +47,7 @@ def _counts(argument: str, values: Any) -> tuple[int, ...]:
     return tuple(map(int, counts))
 
 
-def _source(template: Template, observable: Any) -> Source:
+def _probe(template: Template, observable: Any) -> Probe:
     if isinstance(observable, str):
         if observable not in _OBSERVABLES:
             raise ValueError(
@@ -61,13 +57,13 @@ def _source(template: Template, observable: Any) -> Source:
         observable = _OBSERVABLES[observable]
     if callable(observable):
         observable = observable(list(template.qubits))
-    source = Source(template, as_observables([observable], "observable"))
-    if outside := sorted(set(source.qubits) - set(template.qubits)):
+    probe = Probe.of(template, observable)
+    if outside := sorted(set(probe.qubits) - set(template.qubits)):
         raise ValueError(
             f"`observable` acts on {outside}, outside the ansatz's {len(template.qubits)} qubit(s). Give a function "
             "of the qubits, such as lambda qubits: cirq.Z(qubits[-1])."
         )
-    return source
+    return probe
 
 
 def _checked_template(ansatz: Ansatz, qubits: int, depth: int, weight: int | None) -> Template:
@@ -82,15 +78,10 @@ def _checked_template(ansatz: Ansatz, qubits: int, depth: int, weight: int | Non
     return template
 
 
-def _gradients(source: Source, samples: int, rng: np.random.Generator) -> np.ndarray:
-    """Shape (weights, samples). Each sample is a filter, so one gradient of their sum gives them all."""
-    simulation, chunks = Simulation(source, Options()), []
-    for weights in random_weights(source.template, samples, rng):
-        with tf.GradientTape() as tape:
-            tape.watch(weights)
-            outputs = simulation.run(Workload(1, filters=weights.shape[2]), blank_feature(1), weights, None)
-        chunks.append(tf.convert_to_tensor(tape.gradient(outputs, weights)).numpy()[:, 0])
-    return np.concatenate(chunks, axis=1, dtype=float)
+def _gradients(probe: Probe, samples: int, rng: np.random.Generator) -> np.ndarray:
+    """Shape (weights, samples)."""
+    chunks = [probe.gradients(np.zeros(1), weights) for weights in random_weights(probe.template, samples, rng)]
+    return np.concatenate(chunks, dtype=float).T
 
 
 def gradient_variance(
@@ -126,10 +117,10 @@ def gradient_variance(
     qubits, depths, rng = _counts("qubits", qubits), _counts("depths", depths), random_generator(seed)
     check_count("samples", samples, minimum=2)
     # Everything is checked before anything is simulated.
-    sources = [_source(_checked_template(ansatz, n, depth, weight), observable) for n in qubits for depth in depths]
-    squares = np.empty((len(sources), samples))
-    for row, source in zip(squares, sources, strict=True):
-        gradients = _gradients(source, samples, rng)[slice(None) if weight is None else [weight]]
+    probes = [_probe(_checked_template(ansatz, n, depth, weight), observable) for n in qubits for depth in depths]
+    squares = np.empty((len(probes), samples))
+    for row, probe in zip(squares, probes, strict=True):
+        gradients = _gradients(probe, samples, rng)[slice(None) if weight is None else [weight]]
         row[:] = np.mean((gradients - gradients.mean(1, keepdims=True)) ** 2, axis=0) * samples / (samples - 1)
     grid = squares.reshape(len(qubits), len(depths), samples)
     return GradientVariance(qubits, depths, grid.mean(-1), grid.std(-1, ddof=1) / np.sqrt(samples))

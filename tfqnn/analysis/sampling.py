@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 import cirq
 import numpy as np
-import tensorflow as tf
 
 from tfqnn.circuits import Template, assemble
 from tfqnn.circuits.checks import check_count
@@ -20,13 +19,9 @@ _CHUNK_AMPLITUDES, _CHUNK_SAMPLES = 2**21, 2000
 
 
 def bare_template(ansatz: Ansatz, qubits: int | None, depth: int) -> Template:
-    """A layer's circuit for one feature. At `blank_feature()` its encoding does nothing, which leaves the ansatz."""
+    """A layer's circuit for one feature. Where that is 0, its encoding does nothing, which leaves the ansatz."""
     register = choose_qubits(qubits, "ry", ANSATZ_REGISTRY.resolve(ansatz), _USUAL_QUBITS)
     return assemble(1, encoding="ry", ansatz=ansatz, depth=depth, qubits=register)
-
-
-def blank_feature(rows: int) -> tf.Tensor:
-    return tf.zeros([1, 1, rows])
 
 
 def random_generator(seed: int | None) -> np.random.Generator:
@@ -35,9 +30,8 @@ def random_generator(seed: int | None) -> np.random.Generator:
     return np.random.default_rng(seed)
 
 
-def random_weights(template: Template, samples: int, rng: np.random.Generator) -> Iterator[tf.Tensor]:
-    """Chunks of shape (weights, 1, samples in the chunk), uniform in [0, 2 pi)."""
+def random_weights(template: Template, samples: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Chunks of shape (samples in the chunk, weights), uniform in [0, 2 pi)."""
     chunk = max(1, min(_CHUNK_AMPLITUDES >> len(template.qubits), _CHUNK_SAMPLES))
     for start in range(0, samples, chunk):
-        weights = rng.uniform(0, 2 * np.pi, (min(chunk, samples - start), len(template.weight_symbols)))
-        yield tf.constant(weights.T[:, None], tf.float32)
+        yield rng.uniform(0, 2 * np.pi, (min(chunk, samples - start), len(template.weight_symbols)))

@@ -8,13 +8,10 @@ from dataclasses import dataclass
 import cirq
 import numpy as np
 
-from tfqnn.analysis.sampling import Ansatz, bare_template, blank_feature, random_generator, random_weights
+from tfqnn.analysis.sampling import Ansatz, bare_template, random_generator, random_weights
 from tfqnn.circuits import Template
 from tfqnn.circuits.checks import check_count
-from tfqnn.compiler.cost import Workload
-from tfqnn.compiler.source import Source
-from tfqnn.engines.options import Options
-from tfqnn.engines.simulation import Simulation
+from tfqnn.engines.probe import Probe
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,17 +44,16 @@ class EntanglingCapability:
     haar: float
 
 
-def _pure_simulation(template: Template) -> Simulation:
-    simulation = Simulation(Source(template, [cirq.PauliSum.wrap(cirq.Z(template.qubits[0]))]), Options())
-    if len(simulation.ideal.operations) < len(simulation.source.operations):
+def _pure_probe(template: Template) -> Probe:
+    probe = Probe.of(template, cirq.Z(template.qubits[0]))
+    if probe.has_channels:
         raise ValueError("`ansatz` holds noise channels, but this measure is defined for pure states. Remove them.")
-    return simulation
+    return probe
 
 
-def _random_states(simulation: Simulation, samples: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    for weights in random_weights(simulation.source.template, samples, rng):
-        rows = weights.shape[2]
-        yield simulation.state_vectors(Workload(rows), blank_feature(rows), weights).numpy().astype(complex)
+def _random_states(probe: Probe, samples: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    for weights in random_weights(probe.template, samples, rng):
+        yield probe.states(np.zeros((len(weights), 1)), weights).astype(complex)
 
 
 def _log_haar_masses(qubits: int, bins: int) -> np.ndarray:
@@ -94,8 +90,8 @@ def expressibility(
     check_count("samples", samples)
     check_count("bins", bins, minimum=2)
     template, rng = bare_template(ansatz, qubits, depth), random_generator(seed)
-    simulation = _pure_simulation(template)
-    pairs = zip(_random_states(simulation, samples, rng), _random_states(simulation, samples, rng), strict=True)
+    probe = _pure_probe(template)
+    pairs = zip(_random_states(probe, samples, rng), _random_states(probe, samples, rng), strict=True)
     fidelities = np.concatenate([np.abs(np.vecdot(first, second)) ** 2 for first, second in pairs])
     # Rounding can put a fidelity just above 1, outside the last bin.
     observed = np.histogram(np.minimum(fidelities, 1), bins, (0, 1))[0] / samples
@@ -132,6 +128,6 @@ def entangling_capability(
     """
     check_count("samples", samples)
     template = bare_template(ansatz, qubits, depth)
-    width, states = len(template.qubits), _random_states(_pure_simulation(template), samples, random_generator(seed))
+    width, states = len(template.qubits), _random_states(_pure_probe(template), samples, random_generator(seed))
     measures = np.concatenate([_meyer_wallach(chunk, width) for chunk in states])
     return EntanglingCapability(float(measures.mean()), measures, (2**width - 2) / (2**width + 1))

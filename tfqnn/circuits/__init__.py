@@ -4,9 +4,9 @@ from tfqnn.circuits.amplitudes import state_preparation
 from tfqnn.circuits.ansatzes import random_circuit
 from tfqnn.circuits.assembly import Template, assemble, check_choices
 from tfqnn.circuits.expressions import Tree, from_tree, symbols_of, to_tree
-from tfqnn.circuits.gate_table import register_gate
 from tfqnn.circuits.registry import ansatz_names, encoding_names, register_ansatz, register_encoding
-from tfqnn.circuits.schema import (
+from tfqnn.circuits.saving.gate_table import register_gate
+from tfqnn.circuits.saving.schema import (
     FORMAT_VERSION,
     circuit_from_config,
     circuit_to_config,

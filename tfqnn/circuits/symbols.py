@@ -8,7 +8,7 @@ import cirq
 import sympy
 
 from tfqnn.circuits.expressions import evaluate, to_tree
-from tfqnn.circuits.gate_table import ROWS_BY_CLASS
+from tfqnn.circuits.saving.gate_table import ROWS_BY_CLASS
 
 
 def natural_key(name: str) -> tuple[tuple[str | int, ...], str]:

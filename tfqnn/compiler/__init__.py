@@ -1,1 +1,1 @@
-"""Turns a Cirq circuit into frozen programs, and plans how to run them. Nothing here imports TensorFlow."""
+"""`Program`, the form of a circuit that every engine runs, and exact passes over it. No TensorFlow."""

@@ -10,7 +10,7 @@ import cirq
 import numpy as np
 
 from tfqnn.circuits.expressions import Tree, symbols_of
-from tfqnn.compiler.fusion import Frontier
+from tfqnn.compiler.ordering import Frontier
 from tfqnn.compiler.passes import simplify
 from tfqnn.compiler.paulis import PAULI_GATES
 from tfqnn.compiler.program import Operation, Program, Rotation
@@ -62,7 +62,7 @@ def _products(program: Program, before: Sequence[Operation], layer: list[Rotatio
             term[qubit] = PAULI_GATES.index(pauli)
     signs = np.array([product.coefficient.real for product in products])
     coefficients = None if np.all(signs == 1) else np.diag(signs)
-    return simplify(replace(program, operations=tuple(before), terms=terms, coefficients=coefficients))
+    return simplify(replace(program, operations=tuple(before)).reading(terms, coefficients))
 
 
 def commuting_layers(program: Program) -> list[tuple[list[Rotation], Program]]:

@@ -9,32 +9,34 @@ import numpy as np
 
 from tfqnn.circuits.expressions import Tree
 from tfqnn.compiler.paulis import WIDEST_ANALYSED, advance, all_bits, basis_changes, carried_by, transfer
-from tfqnn.compiler.program import IDENTITY, Operation, Program, Rotation, X, Y, Z
+from tfqnn.compiler.program import Operation, Program, Rotation
+from tfqnn.compiler.readouts import IDENTITY, Expectations, X, Y, Z
 
 # Below this width a separate run costs more in overhead than its smaller state saves.
 _CONE_OVERHEAD = 2**10
 
 
-def _backward_cone(operations: Sequence[Operation], terms: np.ndarray, *, joint: bool = False) -> Iterator[Operation]:
-    """The operations that change a Pauli that can reach them from the terms (or their products), last first."""
-    carried = carried_by(np.vstack([terms, np.zeros_like(terms[:1])]) if joint else terms)
+def _backward_cone(operations: Sequence[Operation], terms: np.ndarray) -> Iterator[Operation]:
+    """The operations that change a Pauli that can reach them from the terms, last first."""
+    carried = carried_by(terms)
     return (operation for operation in reversed(operations) if advance(carried, operation, backward=True))
 
 
-def light_cone(operations: Sequence[Operation], terms: np.ndarray, *, joint: bool = False) -> tuple[Operation, ...]:
-    """The operations that the terms can see. With `joint`, also those that their products can see."""
-    return tuple(_backward_cone(operations, terms, joint=joint))[::-1]
+def light_cone(operations: Sequence[Operation], terms: np.ndarray) -> tuple[Operation, ...]:
+    """The operations that the terms can see."""
+    return tuple(_backward_cone(operations, terms))[::-1]
 
 
 def drop_unseen_operations(program: Program) -> Program:
-    return replace(program, operations=light_cone(program.operations, program.terms, joint=bool(program.measured)))
+    return replace(program, operations=light_cone(program.operations, program.readout.visible_paulis(program.width)))
 
 
 def drop_idle_qubits(program: Program) -> Program:
-    if program.loads_amplitudes:
+    if program.takes_state:
         return program
     touched = {qubit for operation in program.operations for qubit in operation.qubits}
-    kept = sorted(touched.union(np.flatnonzero(program.terms.any(axis=0)).tolist())) or [0]
+    read = np.flatnonzero(program.readout.visible_paulis(program.width).any(axis=0)).tolist()
+    kept = sorted(touched.union(read)) or [0]
     if len(kept) == program.width:
         return program
     moved = {qubit: position for position, qubit in enumerate(kept)}
@@ -42,14 +44,13 @@ def drop_idle_qubits(program: Program) -> Program:
         program,
         labels=tuple(program.labels[qubit] for qubit in kept),
         operations=tuple(op.on(*(moved[qubit] for qubit in op.qubits)) for op in program.operations),
-        terms=program.terms[:, kept],
-        measured=tuple(moved[qubit] for qubit in program.measured),
+        readout=program.readout.restricted(kept),
     )
 
 
 def absorb_final_operations(program: Program) -> Program:
     """Moves into the terms each last operation that maps every one of them to a single term, as CNOT does."""
-    if program.measured:
+    if not isinstance(program.readout, Expectations):
         return program
     terms, factors = program.terms.copy(), np.ones(len(program.terms))
     kept: list[Operation] = []
@@ -67,8 +68,8 @@ def absorb_final_operations(program: Program) -> Program:
                 continue
         blocked.update(qubits)
         kept.append(operation)
-    coefficients = program.coefficients if np.all(factors == 1) else factors[:, None] * program.combination
-    return replace(program, operations=tuple(kept[::-1]), terms=terms, coefficients=coefficients)
+    coefficients = program.readout.coefficients if np.all(factors == 1) else factors[:, None] * program.combination
+    return replace(program, operations=tuple(kept[::-1])).reading(terms, coefficients)
 
 
 def simplify(program: Program) -> Program:
@@ -83,7 +84,9 @@ def split_by_cone(program: Program, dimension: int) -> list[Program]:
         program: What to split.
         dimension: The factor by which one more qubit multiplies the cost.
     """
-    if program.measured or program.loads_amplitudes or dimension**program.width <= 2 * _CONE_OVERHEAD:
+    if not isinstance(program.readout, Expectations) or program.takes_state:
+        return [program]
+    if dimension**program.width <= 2 * _CONE_OVERHEAD:
         return [program]
     groups: list[tuple[set[int], list[int]]] = []
     for index, term in enumerate(program.terms):
@@ -102,14 +105,14 @@ def split_by_cone(program: Program, dimension: int) -> list[Program]:
     if len(groups) == 1:
         return [program]
     combination = program.combination
-    return [simplify(replace(program, terms=program.terms[m], coefficients=combination[m])) for _, m in groups]
+    return [simplify(program.reading(program.terms[m], combination[m])) for _, m in groups]
 
 
-def read_z_strings(program: Program) -> Program:
-    """Reads every Z string of the measured qubits, whose Walsh transform is their probabilities."""
-    terms = np.full((program.outputs, program.width), IDENTITY, program.terms.dtype)
-    terms[:, program.measured] = Z * all_bits(len(program.measured))
-    return replace(program, terms=terms, coefficients=None, measured=())
+def read_z_strings(program: Program, qubits: Sequence[int]) -> Program:
+    """Reads every Z string of the qubits, whose Walsh transform is their probabilities."""
+    terms = np.full((2 ** len(qubits), program.width), IDENTITY, np.uint8)
+    terms[:, qubits] = Z * all_bits(len(qubits))
+    return program.reading(terms)
 
 
 def separate_angles(program: Program) -> tuple[Program, list[Tree], list[Tree]]:
@@ -132,8 +135,11 @@ def separate_angles(program: Program) -> tuple[Program, list[Tree], list[Tree]]:
 
 def rotate_terms_to_z(program: Program) -> Program:
     """Ends with a change of basis, if one turns every term into a Z string."""
+    if not isinstance(program.readout, Expectations):
+        return program
     setting = program.terms.max(axis=0)
     if not np.all((program.terms == setting) | (program.terms == IDENTITY)):
         return program
     operations = (*program.operations, *basis_changes(range(program.width), setting.tolist()))
-    return replace(program, operations=operations, terms=np.where(program.terms, Z, IDENTITY).astype(np.uint8))
+    z_strings = np.where(program.terms, Z, IDENTITY).astype(np.uint8)
+    return replace(program, operations=operations).reading(z_strings, program.readout.coefficients)

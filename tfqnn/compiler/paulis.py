@@ -10,7 +10,8 @@ import cirq
 import numpy as np
 
 from tfqnn.circuits.decomposition import TO_Z
-from tfqnn.compiler.program import IDENTITY, PAULI_NAMES, Channel, Gate, Operation, Rotation, X, Y, Z
+from tfqnn.compiler.program import Channel, Gate, Operation, Rotation
+from tfqnn.compiler.readouts import IDENTITY, PAULI_NAMES, X, Y, Z
 
 PAULI_GATES = (cirq.I, cirq.X, cirq.Y, cirq.Z)
 PAULI_MATRICES = np.array([cirq.unitary(gate) for gate in PAULI_GATES], dtype=complex)

@@ -11,10 +11,7 @@ import cirq
 import numpy as np
 
 from tfqnn.circuits.expressions import Tree, symbols_of
-
-# A Pauli is its index in this order, here and in every transfer matrix.
-IDENTITY, X, Y, Z = range(4)
-PAULI_NAMES = "IXYZ"
+from tfqnn.compiler.readouts import Expectations, Readout
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,29 +84,38 @@ def idle_gates(operations: Iterable[Operation], qubits: Iterable[int], present: 
     return [_IDLE.on(qubit) for qubit in qubits if qubit not in touched]
 
 
+@dataclass(frozen=True)
+class ZeroState:
+    """Every row starts from |0...0>."""
+
+
+@dataclass(frozen=True)
+class GivenState:
+    """Each row starts from a state of its own: the features are its real amplitudes, and bind no symbol."""
+
+
+Start = ZeroState | GivenState
+
+
 @dataclass(frozen=True, eq=False)
 class Program:
-    """Operations on qubits 0, 1, ..., and what to read from the final state.
+    """A first state, operations on qubits 0, 1, ..., and what to read from the final state.
 
     Attributes:
         labels: The Cirq qubit behind each index.
         operations: In the order that they apply.
         features: Names of the symbols that differ from row to row.
         weights: Names of the symbols that all rows share.
-        terms: The Pauli strings to read, shape (terms, qubits).
-        coefficients: Shape (terms, outputs). If None, each term is an output.
-        measured: If not empty, the outputs are these qubits' probabilities, and `terms` holds Z on each.
-        loads_amplitudes: The features are the initial state's amplitudes, and bind no symbol.
+        readout: What the outputs are.
+        start: The first state.
     """
 
     labels: tuple[cirq.Qid, ...]
     operations: tuple[Operation, ...]
     features: tuple[str, ...]
     weights: tuple[str, ...]
-    terms: np.ndarray
-    coefficients: np.ndarray | None = None
-    measured: tuple[int, ...] = ()
-    loads_amplitudes: bool = False
+    readout: Readout
+    start: Start = ZeroState()
 
     @property
     def width(self) -> int:
@@ -117,14 +123,30 @@ class Program:
 
     @property
     def outputs(self) -> int:
-        if self.measured:
-            return 2 ** len(self.measured)
-        return len(self.terms) if self.coefficients is None else self.coefficients.shape[1]
+        return self.readout.outputs(self.width)
+
+    @property
+    def takes_state(self) -> bool:
+        return isinstance(self.start, GivenState)
+
+    @property
+    def expectations(self) -> Expectations:
+        """The readout, for code that serves only programs that read expectations."""
+        if not isinstance(self.readout, Expectations):
+            raise TypeError(f"The program reads {self.readout}, which has no Pauli terms.")
+        return self.readout
+
+    @property
+    def terms(self) -> np.ndarray:
+        return self.expectations.terms
 
     @property
     def combination(self) -> np.ndarray:
-        """The matrix that takes the terms' expectations to the outputs."""
-        return np.eye(len(self.terms)) if self.coefficients is None else self.coefficients
+        return self.expectations.combination
+
+    def reading(self, terms: np.ndarray, coefficients: np.ndarray | None = None) -> Program:
+        """The same operations, with these expectations as the readout."""
+        return replace(self, readout=Expectations(terms, coefficients))
 
     @cached_property
     def is_noisy(self) -> bool:

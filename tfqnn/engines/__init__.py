@@ -1,1 +1,1 @@
-"""Runs compiled programs on tensors. Nothing here imports Keras."""
+"""Runs `Program`s on tensors: the table of engines, `Plan`, and the choice among plans. Nothing here imports Keras."""

@@ -10,13 +10,13 @@ import cirq
 import numpy as np
 
 from tfqnn.circuits.checks import check_count
-from tfqnn.compiler.realization import Noise
+from tfqnn.compiler.frontend.realization import Noise
+from tfqnn.engines.table import Engine, engine_for, engines_that
 from tfqnn.noise import DeviceNoise
 
-EXACT_ENGINES = ("auto", "state_vector", "pauli")
-ENGINES = (*EXACT_ENGINES, "tfq", "qsim")
 MITIGATIONS = ("readout", "zne")
 APPROXIMATIONS = ("block_diagonal", "full")
+_SAMPLES_NOISE = engines_that(lambda engine: engine.noise == "trajectories")
 
 
 @dataclass(frozen=True)
@@ -83,8 +83,7 @@ class Options:
     def __post_init__(self) -> None:
         object.__setattr__(self, "noise", _as_noise(self.noise))
         object.__setattr__(self, "mitigation", _as_mitigations(self.mitigation))
-        if not isinstance(self.engine, cirq.Sampler) and self.engine not in ENGINES:
-            raise ValueError(f"`engine` must be one of {ENGINES} or a cirq.Sampler. Received: {self.engine!r}")
+        engine = self.row
         if not isinstance(self.gradient, NaturalGradient) and self.gradient not in ("auto", "parameter_shift"):
             raise ValueError(
                 f'`gradient` must be "auto", "parameter_shift" or a NaturalGradient. Received: {self.gradient!r}'
@@ -95,17 +94,17 @@ class Options:
             if (count := getattr(self, name)) is not None:
                 check_count(name, count, minimum=int(name != "seed"))
                 object.__setattr__(self, name, int(count))
-        if isinstance(self.engine, cirq.Sampler) and self.shots is None:
+        if engine.draws_shots and self.shots is None:
             raise ValueError("A cirq.Sampler as `engine` only takes measurements. Give their number as `shots`.")
-        if self.trajectories is not None and self.engine != "qsim":
-            raise ValueError(f'`trajectories` needs engine="qsim". Received: engine={self.engine!r}')
+        if self.trajectories is not None and engine.noise != "trajectories":
+            raise ValueError(f"`trajectories` needs {_SAMPLES_NOISE}. Received: engine={self.engine!r}")
         if "readout" in self.mitigation and not isinstance(self.noise, DeviceNoise):
             raise ValueError('mitigation="readout" needs the readout errors of a DeviceNoise. Give one as `noise`.')
 
     @property
-    def leaves_tensorflow(self) -> bool:
-        """The engine calls out of plain TensorFlow, so it can be neither exported nor compiled by XLA."""
-        return self.engine not in EXACT_ENGINES
+    def row(self) -> Engine:
+        """The engine's row in the table."""
+        return engine_for(self.engine)
 
     @property
     def is_random(self) -> bool:
@@ -113,23 +112,23 @@ class Options:
 
     @property
     def shifts_parameters(self) -> bool:
-        return self.gradient == "parameter_shift" or self.engine == "qsim" or isinstance(self.engine, cirq.Sampler)
+        return self.gradient == "parameter_shift" or self.row.gradient == "parameter shift"
 
     def check_dtype(self, dtype: str) -> None:
-        if dtype == "float64" and self.engine in ("tfq", "qsim"):
+        if dtype == "float64" and not self.row.float64:
             raise ValueError(f'engine="{self.engine}" computes in float32 only. For float64, use engine="auto".')
 
     def check_channels(self, has_channels: bool, has_any_noise: bool) -> None:
         """Refuses noise that the engine cannot honour, and options that need noise where there is none."""
-        if has_channels and self.engine in ("state_vector", "tfq"):
+        if has_channels and self.row.noise == "refused":
             raise ValueError(
-                f'engine="{self.engine}" cannot simulate noise. Use engine="auto" for exact noise, or engine="qsim" '
-                "with `trajectories`."
+                f'engine="{self.engine}" cannot simulate noise. Use engine="auto" for exact noise, or '
+                f"{_SAMPLES_NOISE} with `trajectories`."
             )
-        if has_channels and self.engine == "qsim" and self.trajectories is None:
+        if has_channels and self.row.noise == "trajectories" and self.trajectories is None:
             raise ValueError(
-                'engine="qsim" samples noise: give the number of runs as `trajectories`, or use engine="auto" for '
-                "exact noise."
+                f'engine="{self.engine}" samples noise: give the number of runs as `trajectories`, or use '
+                'engine="auto" for exact noise.'
             )
         if not has_any_noise and (self.trajectories is not None or "zne" in self.mitigation):
             option = "`trajectories`" if self.trajectories else 'mitigation="zne"'

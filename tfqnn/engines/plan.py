@@ -8,7 +8,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfqnn.engines.gradients import custom_gradient
+from tfqnn.compiler.program import Program
+from tfqnn.engines.graph.gradients import custom_gradient
+from tfqnn.planning.cost import Workload
 
 # Takes features (features, groups, rows), weights (weights, groups, filters) and a seed of two integers, which only
 # a random run reads. Gives (groups, filters, outputs, rows).
@@ -40,6 +42,9 @@ class Plan:
 
     def on_engine(self, engine: str) -> Plan:
         return replace(self, summary=f'"{engine}", {self.summary}')
+
+
+Planner = Callable[[Program, Workload], Plan]
 
 
 def out_of_reach(summary: str, memory: float) -> Plan:

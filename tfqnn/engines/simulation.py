@@ -5,36 +5,26 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-import cirq
-import numpy as np
 import tensorflow as tf
 
 from tfqnn.circuits.expressions import symbols_of
-from tfqnn.compiler.cost import Workload
-from tfqnn.compiler.measurement import Measurement, Part, evolution, measure
-from tfqnn.compiler.program import Gate, Program, Rotation
-from tfqnn.compiler.realization import Realization, check_realization, realize
-from tfqnn.compiler.source import Source
-from tfqnn.engines import amplitudes
-from tfqnn.engines.angles import program_angles
-from tfqnn.engines.gradients import free_gradients_with_graph
-from tfqnn.engines.metric import plan_metric, weights_as_features, with_natural_gradient
+from tfqnn.compiler.frontend.measurement import Measurement, Part, evolution, measure
+from tfqnn.compiler.frontend.realization import Realization, check_realization, realize
+from tfqnn.compiler.frontend.source import Source
+from tfqnn.compiler.program import Gate, GivenState, Program, Rotation
+from tfqnn.compiler.readouts import StateVector
+from tfqnn.engines.graph.gradients import free_gradients_with_graph
+from tfqnn.engines.graph.tensors import constant, size_of
 from tfqnn.engines.options import NaturalGradient, Options
-from tfqnn.engines.parameter_shift import with_parameter_shift
 from tfqnn.engines.plan import Plan, add_plans
-from tfqnn.engines.qsim import plan_qsim
-from tfqnn.engines.sampler import plan_sampler
-from tfqnn.engines.selection import memory_limit, plan_exact, with_probabilities
-from tfqnn.engines.shots import averaged, sampled
-from tfqnn.engines.state_vector import plan_states
-from tfqnn.engines.tensors import constant, size_of
-from tfqnn.engines.tfq import plan_tfq
+from tfqnn.engines.selection import within_memory
+from tfqnn.engines.table import engines_that
+from tfqnn.engines.wrappers import amplitudes
+from tfqnn.engines.wrappers.metric import weights_as_features, with_natural_gradient
+from tfqnn.engines.wrappers.parameter_shift import with_parameter_shift
+from tfqnn.engines.wrappers.shots import averaged, depolarized, sampled
 from tfqnn.noise import DeviceNoise
-
-
-def describe_bytes(count: float) -> str:
-    power = int(np.clip(np.log2(max(count, 1)) // 10, 1, 5))
-    return f"{count / 1024**power:.3g} {' KMGTP'[power]}iB"
+from tfqnn.planning.cost import Workload
 
 
 class Simulation:
@@ -59,18 +49,20 @@ class Simulation:
         self._amplitude_qubits = len(template.qubits) if template.preparation_moments else 0
         self._loads_amplitudes = (
             self._amplitude_qubits > 0
-            and options.engine in ("auto", "state_vector")
+            and options.row.takes_states
             and options.gradient == "auto"
             and not (self.is_noisy or options.noise)
         )
         if self._loads_amplitudes:
-            skipped = sum(map(len, template.circuit[: template.preparation_moments]))
-            program = replace(program, operations=program.operations[skipped:], features=(), loads_amplitudes=True)
+            prepared = template.circuit[template.preparation_moments :]
+            rest = replace(template, circuit=prepared, input_symbols=(), preparation_moments=0)
+            program, survival = evolution(Source(rest, source.observables), None, None)
+            program = replace(program, start=GivenState())
         if isinstance(options.gradient, NaturalGradient):
             program = weights_as_features(program)
         measurement = Measurement(
             sampled=options.shots is not None,
-            needs_bits=isinstance(options.engine, cirq.Sampler),
+            needs_bits=options.row.draws_shots,
             corrects_readout="readout" in options.mitigation,
             extrapolates="zne" in options.mitigation,
         )
@@ -82,29 +74,23 @@ class Simulation:
         """The whole circuit as written, without any noise."""
         source, template = self.source, self.source.template
         operations = tuple(operation for operation in source.operations if isinstance(operation, Gate | Rotation))
-        return Program(source.qubits, operations, template.input_symbols, template.weight_symbols, source.readout[0])
+        return Program(source.qubits, operations, template.input_symbols, template.weight_symbols, StateVector())
 
     def seen_symbols(self) -> set[str]:
         """The symbols that can reach an output."""
         return {name for part in self.parts for turn in part.program.rotations for name in symbols_of(turn.angle)}
 
     def _plan_part(self, part: Part, program: Program, work: Workload) -> Plan:
-        engine, shots = self.options.engine, self.options.shots
-        if isinstance(engine, cirq.Sampler):
-            assert shots is not None
-            return averaged(plan_sampler(program, engine, shots, part.survival), part)
-        if engine == "tfq":
-            plan = with_probabilities(plan_tfq, program, work)
-        elif engine == "qsim":
-            plan = with_probabilities(partial(plan_qsim, trajectories=self.options.trajectories), program, work)
-        else:
-            plan = plan_exact(program, work, engine)
-        return plan if shots is None else averaged(sampled(plan, part, shots), part)
+        engine, shots = self.options.row, self.options.shots
+        plan = engine.planner(self.options)(program, work)
+        if shots is None:
+            return plan
+        return averaged((depolarized if engine.draws_shots else sampled)(plan, part, shots), part)
 
     def _plan_parts(self, work: Workload) -> Plan:
         planners = [(partial(self._plan_part, part), part.program) for part in self.parts]
         if self.options.shifts_parameters:
-            shifted = partial(with_parameter_shift, is_external=self.options.leaves_tensorflow)
+            shifted = partial(with_parameter_shift, is_external=not self.options.row.exports)
             return add_plans([shifted(planner, program, work) for planner, program in planners])
         return add_plans([planner(program, work) for planner, program in planners])
 
@@ -113,16 +99,11 @@ class Simulation:
             return with_natural_gradient(self._plan_parts, self.ideal, work, self.options.gradient)
         return self._plan_parts(work)
 
-    def _within_memory(self, plan: Plan) -> Plan:
-        if plan.memory <= memory_limit():
-            return plan
-        remedy = "Use fewer qubits, less depth, or observables on fewer qubits, so that less of it is simulated."
-        if self.is_noisy and not self.options.leaves_tensorflow:
-            remedy += ' For noise on this many qubits, use engine="qsim" with `trajectories`.'
-        raise ValueError(
-            f"The circuit is too large: it needs about {describe_bytes(plan.memory)} of memory ({plan.summary}), and "
-            f"the limit on this machine is {describe_bytes(memory_limit())}. {remedy}"
-        )
+    def _remedy_for_noise(self) -> str:
+        if not self.is_noisy or self.options.row.noise != "exact":
+            return ""
+        engines = engines_that(lambda engine: engine.noise == "trajectories")
+        return f" For noise on this many qubits, use {engines} with `trajectories`."
 
     def plan(self, work: Workload) -> Plan:
         """How a call of this size runs. Raises ValueError if it cannot."""
@@ -135,7 +116,7 @@ class Simulation:
                 plan = amplitudes.prepared(self._plan_from_angles, work, self._amplitude_qubits, self.is_noisy)
             else:
                 plan = self._plan_from_angles(work)
-            self._plans[work] = self._within_memory(plan)
+            self._plans[work] = within_memory(plan, self._remedy_for_noise())
         return self._plans[work]
 
     def _zeros(self, features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
@@ -158,17 +139,3 @@ class Simulation:
         if not self._amplitude_qubits:
             return features
         return amplitudes.preparation_angles(amplitudes.normalized(features, self._amplitude_qubits))
-
-    def metric(self, work: Workload, features: tf.Tensor, weights: tf.Tensor, approximation: str) -> tf.Tensor:
-        """The ideal circuit's Fubini-Study metric, shape (rows, weights, weights)."""
-        plan = self._within_memory(plan_metric(self.ideal, work, approximation))
-        return plan.run(self.circuit_inputs(features), weights, None)
-
-    def state_vectors(self, work: Workload, features: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-        """The ideal circuit's complex states (rows, 2**qubits), up to a phase. `weights` has a column per row."""
-        program = weights_as_features(self.ideal)
-        states, memory = plan_states(program, work)
-        self._within_memory(Plan(self._zeros, f"{work.rows} state vectors of {program.width} qubits", 0, memory))
-        inputs = tf.concat([self.circuit_inputs(features), weights], 0)
-        angles = program_angles(program, inputs, tf.zeros([0, 1, 1], weights.dtype), wrap=True)[0]
-        return tf.complex(*tf.split(states(angles), 2, axis=1))

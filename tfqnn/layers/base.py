@@ -12,16 +12,15 @@ import numpy as np
 import tensorflow as tf
 
 from tfqnn.circuits import FORMAT_VERSION, Template, substitute
-from tfqnn.compiler.cost import Workload
-from tfqnn.compiler.realization import Realization, noisy_circuit
-from tfqnn.compiler.source import Source
+from tfqnn.compiler.frontend.realization import Realization, noisy_circuit
+from tfqnn.compiler.frontend.source import Source
 from tfqnn.engines.options import NaturalGradient, Options
 from tfqnn.engines.plan import Plan, subseed
 from tfqnn.engines.simulation import Simulation
-from tfqnn.engines.tfq import import_tfq
 from tfqnn.layers import saving
 from tfqnn.layers.explanation import explain
 from tfqnn.layers.saving import Built, Config
+from tfqnn.planning.cost import Workload
 
 Shape = Sequence[int | None]
 # An unknown batch is planned for as Keras's default one, and must stay within memory up to the larger size.
@@ -90,14 +89,13 @@ class QuantumLayer(keras.layers.Layer):
     def _adopt(self, options: Options) -> None:
         if "float" not in self.compute_dtype:
             raise ValueError(f"`dtype` must be a floating-point policy. Received: {self.compute_dtype}")
-        options.check_dtype(self._simulation_dtype)
-        if options.engine == "tfq":
-            import_tfq()
+        options.check_dtype(self.simulation_dtype)
+        options.row.load()
         self.options = options
-        self.supports_jit = not options.leaves_tensorflow and not options.is_random
+        self.supports_jit = options.row.exports and not options.is_random
 
     @property
-    def _simulation_dtype(self) -> str:
+    def simulation_dtype(self) -> str:
         return "float64" if self.compute_dtype == "float64" else "float32"
 
     @property
@@ -129,8 +127,8 @@ class QuantumLayer(keras.layers.Layer):
     def _work(self, batch_shape: Shape, rows_per_sample: int = 1, groups: int = 1, filters: int = 1) -> Workload:
         rows = rows_per_sample * int(np.prod([length for length in batch_shape if length is not None]))
         if None in batch_shape:
-            return Workload(max(rows, 1) * _USUAL_BATCH, groups, filters, self._simulation_dtype, rows * _LARGE_BATCH)
-        return Workload(max(rows, 1), groups, filters, self._simulation_dtype)
+            return Workload(max(rows, 1) * _USUAL_BATCH, groups, filters, self.simulation_dtype, rows * _LARGE_BATCH)
+        return Workload(max(rows, 1), groups, filters, self.simulation_dtype)
 
     def _compile(self, source: Source, features: int, input_shape: Shape, realization: Realization | None) -> None:
         simulation = Simulation(source, self.options, realization)
@@ -201,12 +199,12 @@ class QuantumLayer(keras.layers.Layer):
     def _simulate(self, inputs: tf.Tensor, training: bool | None) -> tf.Tensor:
         if inputs.dtype.is_complex:
             raise TypeError(f"{type(self).__name__} takes real features. Received dtype {inputs.dtype.name}")
-        inputs, kernel = (tf.cast(tf.convert_to_tensor(t), self._simulation_dtype) for t in (inputs, self.kernel))
+        inputs, kernel = (tf.cast(tf.convert_to_tensor(t), self.simulation_dtype) for t in (inputs, self.kernel))
         seed = [self._next_seed()] if self.options.is_random else []
         if tf.executing_eagerly():
             return tf.cast(self._traced(inputs)(inputs, kernel, *seed), self.compute_dtype)
         graph = tf.compat.v1.get_default_graph()
-        if self.options.leaves_tensorflow and hasattr(graph, "mark_as_unsaveable"):
+        if not self.options.row.exports and hasattr(graph, "mark_as_unsaveable"):
             graph.mark_as_unsaveable(
                 f"The layer {self.name!r} runs on engine={self.options.engine!r}, which TensorFlow alone cannot serve. "
                 'Export a copy on the exact engines: tfqnn.reconfigure(model, engine="auto").export(...).'

@@ -15,14 +15,14 @@ import tensorflow as tf
 
 from tfqnn.circuits import Template
 from tfqnn.circuits.checks import check_count
-from tfqnn.compiler.cost import Workload
-from tfqnn.compiler.source import Source
+from tfqnn.compiler.frontend.source import Source
+from tfqnn.engines.graph.tensors import size_of, transpose
 from tfqnn.engines.options import NaturalGradient, Options
 from tfqnn.engines.plan import Plan
-from tfqnn.engines.tensors import size_of, transpose
 from tfqnn.layers.base import QuantumLayer, Shape
 from tfqnn.layers.recipe import Choice, Recipe
 from tfqnn.layers.saving import Config
+from tfqnn.planning.cost import Workload
 
 Pair = int | Sequence[int]
 # An image of unknown size is planned for as having this many patches along a side.

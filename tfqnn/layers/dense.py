@@ -13,12 +13,12 @@ import tensorflow as tf
 
 from tfqnn import circuits
 from tfqnn.circuits import Template
-from tfqnn.compiler.cost import Workload
-from tfqnn.compiler.source import Source, as_observables, template_of
-from tfqnn.engines.tensors import size_of, transpose_narrow
+from tfqnn.compiler.frontend.source import Source, as_observables, template_of
+from tfqnn.engines.graph.tensors import size_of, transpose_narrow
 from tfqnn.layers.base import QuantumLayer, Shape
 from tfqnn.layers.recipe import Choice, Recipe
 from tfqnn.layers.saving import Config
+from tfqnn.planning.cost import Workload
 
 
 class DenseLike(QuantumLayer):

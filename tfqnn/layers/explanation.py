@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tfqnn.compiler.cost import Workload
 from tfqnn.engines.options import NaturalGradient
-from tfqnn.engines.simulation import Simulation, describe_bytes
+from tfqnn.engines.selection import describe_bytes
+from tfqnn.engines.simulation import Simulation
 from tfqnn.layers.saving import describe_noise
 from tfqnn.noise import DeviceNoise
+from tfqnn.planning.cost import Workload
 
 
 def _ranges(numbers: Sequence[int]) -> str:
@@ -50,7 +51,7 @@ def _noise_lines(simulation: Simulation) -> list[str]:
 def explain(simulation: Simulation, work: Workload) -> list[str]:
     plan, options, template = simulation.plan(work), simulation.options, simulation.source.template
     widths = [part.program.width for part in simulation.parts]
-    gradient = "parameter shift" if options.shifts_parameters else "adjoint" if options.engine == "tfq" else "exact"
+    gradient: str = "parameter shift" if options.shifts_parameters else options.row.gradient
     if isinstance(options.gradient, NaturalGradient):
         gradient += f", made natural with damping {options.gradient.damping}"
     seen = simulation.seen_symbols()

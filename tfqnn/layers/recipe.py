@@ -12,7 +12,7 @@ import cirq
 from tfqnn import circuits
 from tfqnn.circuits import Template
 from tfqnn.circuits.checks import check_count
-from tfqnn.compiler.source import Source, as_names, as_observables, check_simulable
+from tfqnn.compiler.frontend.source import Source, as_names, as_observables, check_simulable
 from tfqnn.layers.saving import Config, load_choice, save_choice
 
 Choice = str | cirq.AbstractCircuit

@@ -13,6 +13,7 @@ import keras
 import tensorflow as tf
 
 from tfqnn.engines.options import Options
+from tfqnn.engines.table import engine_for
 from tfqnn.layers.base import QuantumLayer
 from tfqnn.layers.saving import COPYING
 
@@ -121,7 +122,7 @@ class _Copier:
 def _updated(options: Options, changes: dict[str, Any]) -> Options:
     """Leaves behind the options that only served what has been changed, unless they are given again."""
     dropped: dict[str, Any] = {}
-    if changes.get("engine", "qsim") != "qsim":
+    if engine_for(changes.get("engine", options.engine)).noise != "trajectories":
         dropped["trajectories"] = None
     if "noise" in changes and changes["noise"] is None:
         dropped |= {"trajectories": None, "mitigation": None}

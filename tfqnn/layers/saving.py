@@ -20,7 +20,7 @@ from tfqnn.circuits import (
     template_from_config,
     template_to_config,
 )
-from tfqnn.compiler.realization import Noise, Realization
+from tfqnn.compiler.frontend.realization import Noise, Realization
 from tfqnn.engines.options import NaturalGradient, Options
 from tfqnn.noise import DeviceNoise, GlobalDepolarizing, global_depolarizing
 

@@ -2,7 +2,7 @@
 
 from tfqnn.noise.depolarizing import GlobalDepolarizing, GlobalDepolarizingChannel, global_depolarizing
 from tfqnn.noise.device import DeviceNoise, from_ibm_properties, melbourne
-from tfqnn.noise.transpiler import Routed
+from tfqnn.noise.transpiler.pipeline import Routed
 
 __all__ = [
     "DeviceNoise",

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from tfqnn.noise import checks
-from tfqnn.noise.natives import CALIBRATED_GATES
+from tfqnn.noise.transpiler.natives import CALIBRATED_GATES
 
 TABLE_VERSION = 1
 MAX_QUBITS = 2048

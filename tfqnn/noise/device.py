@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import cirq
 
-from tfqnn.noise import checks, display, transpiler
+from tfqnn.noise import checks, display
 from tfqnn.noise.calibration import Calibration
 from tfqnn.noise.channels import gate_channels
-from tfqnn.noise.decomposition import TO_Z_BASIS
 from tfqnn.noise.ibm import read_properties
-from tfqnn.noise.lowering import one_qubit_natives
-from tfqnn.noise.natives import is_channel, native_name
+from tfqnn.noise.transpiler import pipeline
+from tfqnn.noise.transpiler.decomposition import TO_Z_BASIS
+from tfqnn.noise.transpiler.lowering import one_qubit_natives
+from tfqnn.noise.transpiler.natives import is_channel, native_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -84,7 +85,7 @@ class DeviceNoise:
         """
         return dataclasses.replace(self, scale=self.scale * checks.number(factor, "factor", 0, MAX_SCALE))
 
-    def transpile(self, circuit: cirq.AbstractCircuit, qubits: Sequence[cirq.Qid]) -> transpiler.Routed:
+    def transpile(self, circuit: cirq.AbstractCircuit, qubits: Sequence[cirq.Qid]) -> pipeline.Routed:
         """Places and routes a circuit, and lowers it to native gates.
 
         Without a layout, the circuit goes on the qubits with the lowest estimated error, and runs of fixed one-qubit
@@ -98,7 +99,7 @@ class DeviceNoise:
         Raises:
             ValueError: If the layout has the wrong length, or the device has no usable place for the circuit.
         """
-        return transpiler.transpile(circuit, qubits, self.calibration, self.layout)
+        return pipeline.transpile(circuit, qubits, self.calibration, self.layout)
 
     def add_noise(self, native: cirq.AbstractCircuit) -> cirq.Circuit:
         """Returns a transpiled circuit with each gate followed by its channels. Readout errors are not included.

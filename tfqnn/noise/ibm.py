@@ -16,7 +16,7 @@ from tfqnn.noise.calibration import (
     GateFigures,
     QubitFigures,
 )
-from tfqnn.noise.natives import ENTANGLERS
+from tfqnn.noise.transpiler.natives import ENTANGLERS
 
 MAX_FILE_BYTES = 16 * 2**20
 MAX_PARAMETERS = 256

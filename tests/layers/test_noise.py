@@ -1,0 +1,249 @@
+import json
+from pathlib import Path
+
+import cirq
+import keras
+import numpy as np
+import pytest
+import scipy.stats
+import sympy
+import tensorflow as tf
+
+import tfqnn
+from tests.oracle import TFQ, Case, assert_case, assert_matches, expectations, random_case, value_and_gradients
+from tests.test_layers import data, every_layer, sandwich, train
+from tfqnn.layers import PQC, QENN, CircuitLayer
+from tfqnn.noise import GlobalDepolarizingChannel, global_depolarizing, melbourne
+
+AER_CASES = json.loads(Path(__file__).parents[1].joinpath("reference").joinpath("melbourne_aer.json").read_text())
+A, B = cirq.LineQubit.range(2)
+X, W = sympy.symbols("x w")
+BELL = Case(cirq.Circuit(cirq.ry(X)(A), cirq.ry(W)(A), cirq.CNOT(A, B)), [X], [W], [cirq.Z(A), cirq.Z(B)])
+
+
+def name_of(value):
+    return value if isinstance(value, str) else type(value).__name__
+
+
+@pytest.mark.parametrize("case", AER_CASES, ids=lambda case: str(case["layout"]))
+def test_melbourne_matches_aer(case):
+    qubits, angles = cirq.LineQubit.range(len(case["layout"])), sympy.symbols(f"a:{len(case['angles'][0])}")
+    fixed = {"sx": cirq.X**0.5, "x": cirq.X, "cx": cirq.CNOT}
+    circuit = cirq.Circuit(
+        (fixed.get(name) or cirq.rz(angles[column])).on(*(qubits[i] for i in targets))
+        for name, targets, column in case["gates"]
+    )
+    observables = [cirq.PauliString(cirq.Z(qubits[i]) for i in zs) for zs in case["observables"]]
+    layer = CircuitLayer(circuit, angles, observables, noise=melbourne(case["layout"]))
+    np.testing.assert_allclose(layer(np.array(case["angles"])), case["expected"], atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("layout", [None, (0, 2, 1, 3)])
+def test_a_device_without_its_noise_runs_the_same_circuit(layout):
+    case = random_case(5, gates=["toffoli", "fsim", "crx", "matrix_2", "matrix_3", "phasor"], width=4)
+    assert_matches(case.layer(noise=melbourne(layout).scaled(0)), case.expected, data((2,), 2))
+
+
+def test_a_routed_circuit_matches_cirq_with_readout_and_basis_changes():
+    device, qubits = melbourne(), cirq.LineQubit.range(3)
+    layer = PQC("qaoa", observables=[cirq.Z(qubits[0]) * cirq.X(qubits[2]), cirq.Y(qubits[1])], noise=device)
+
+    def reference(x, kernel):
+        layer.kernel.assign(kernel)
+        ends = [last for _, _, last in layer.simulation.realization.placement]
+        values = []
+        for paulis in ({ends[0]: "Z", ends[2]: "X"}, {ends[1]: "Y"}):
+            rotations = cirq.Circuit(device.basis_change(qubit, pauli) for qubit, pauli in paulis.items())
+            observable = cirq.PauliSum.wrap(cirq.PauliString())
+            for qubit in paulis:
+                up, down = device.readout_errors(qubit)
+                observable *= (1 - up - down) * cirq.Z(cirq.LineQubit(qubit)) + (down - up)
+            values += list(expectations(layer.to_circuit(x[0]) + device.add_noise(rotations), [observable]))
+        return np.array([values])
+
+    x = data((3,), 1)
+    np.testing.assert_allclose(layer(x), reference(x, layer.kernel.numpy()), atol=1e-5)
+    assert "Placement:" in layer.explain()
+
+
+def test_sixteen_qubits_run_on_fifteen_if_few_are_seen():
+    layer = QENN(observables=cirq.Z(A), noise=melbourne(), seed=0)
+    x = data((16,))
+    bias = np.abs(layer(x) - tfqnn.reconfigure(layer, noise=None)(x)).max()
+    assert 1e-3 < bias < 0.3
+    with pytest.raises(ValueError, match="15"):
+        QENN(noise=melbourne()).build((None, 16))
+
+
+class _AfterEntanglers(cirq.NoiseModel):
+    def noisy_operation(self, operation):
+        return [operation, cirq.depolarize(0.05, 2).on(*operation.qubits)] if len(operation.qubits) == 2 else operation
+
+
+@pytest.mark.parametrize("noise", [cirq.depolarize(0.02), cirq.amplitude_damp(0.03), _AfterEntanglers()], ids=name_of)
+def test_noise_models_apply_to_the_whole_circuit(noise):
+    assert_case(random_case(1, gates=["crx", "cnot", "zz"], width=3), noise=noise)
+
+
+@pytest.mark.parametrize("engine", ["auto", "state_vector", "qsim"])
+def test_global_depolarizing(engine):
+    assert_case(random_case(2, width=3), noise=global_depolarizing(0.3), engine=engine)
+
+
+def test_a_global_channel_followed_by_damping():
+    case = random_case(2, gates=["crx"], width=3)
+    qubits = sorted(case.circuit.all_qubits())
+    case.circuit.append([GlobalDepolarizingChannel(0.2, 3).on(*qubits), cirq.amplitude_damp(0.3).on(qubits[0])])
+    assert_case(case)
+
+
+def test_trajectories_agree_with_exact_noise_and_follow_the_seed():
+    case, x, count = random_case(1, gates=["crx", "cnot"], width=2), data((2,), 2), 4000
+    exact = case.layer(noise=melbourne().scaled(3), seed=0)
+    expected = exact(x).numpy()
+    first, second = (tfqnn.reconfigure(exact, engine="qsim", trajectories=count) for _ in range(2))
+    sampled = first(x).numpy()
+    np.testing.assert_allclose(sampled, expected, atol=4 / np.sqrt(count))
+    assert np.abs(expected - tfqnn.reconfigure(exact, noise=None)(x)).max() > 8 / np.sqrt(count)
+    np.testing.assert_array_equal(second(x), sampled)
+    assert not np.array_equal(first(x), sampled)
+
+
+@every_layer
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"noise": melbourne(), "mitigation": ["readout", "zne"]},
+        {"noise": melbourne(), "shots": 2000, "gradient": "parameter_shift"},
+    ],
+    ids=["mitigated", "shots"],
+)
+def test_noisy_layers_train(make, shape, options):
+    losses = train(sandwich(make(seed=0, **options), shape), data(shape))
+    assert losses[-1] < losses[0]
+
+
+@every_layer
+def test_trajectories_train(make, shape):
+    model = sandwich(make(seed=0, engine="qsim", noise=melbourne(), trajectories=20), shape)
+    x, kernel = data(shape, 1), model.layers[1].kernel.numpy()
+    losses = train(model, x, epochs=3)
+    assert losses[-1] < losses[0]
+    assert np.abs(model.layers[1].kernel.numpy() - kernel).max() > 1e-3
+
+
+@pytest.mark.parametrize("engine", ["state_vector", "pauli", TFQ, "qsim", cirq.Simulator(seed=0)], ids=name_of)
+def test_shots_are_binomial_joint_and_independent(engine):
+    shots, rows, angle = 10, 400, 1.1
+    layer = BELL.layer(shots=shots, engine=engine, seed=0, kernel_initializer="zeros")
+    outputs = layer(np.full((rows, 1), angle)).numpy()
+    np.testing.assert_array_equal(outputs[:, 0], outputs[:, 1])  # the two qubits always agree
+    ones = np.rint((1 - outputs[:, 0]) * shots / 2).astype(int)
+    expected = rows * scipy.stats.binom.pmf(np.arange(shots + 1), shots, np.sin(angle / 2) ** 2)
+    observed = np.bincount(np.minimum(ones, 6), minlength=7)
+    assert scipy.stats.chisquare(observed, [*expected[:6], expected[6:].sum()]).pvalue > 1e-3
+    assert abs(np.corrcoef(outputs[:, 0], layer(np.full((rows, 1), angle))[:, 0])[0, 1]) < 4 / np.sqrt(rows)
+
+
+@pytest.mark.parametrize("shots", [1, 100, 10**9])
+def test_shot_noise_has_the_right_mean_and_variance(shots):
+    case = Case(BELL.circuit, [X], [W], [cirq.X(A) * cirq.X(B) + 0.5 * cirq.Z(A)])
+    layer, rows = case.layer(shots=shots, seed=0, kernel_initializer="zeros", dtype="float64"), 4000
+    outputs = layer(np.full((rows, 1), 0.7)).numpy()
+    variance = (np.cos(0.7) ** 2 + 0.25 * np.sin(0.7) ** 2) / shots
+    assert outputs.mean() == pytest.approx(np.sin(0.7) + 0.5 * np.cos(0.7), abs=4 * np.sqrt(variance / rows))
+    assert outputs.var() == pytest.approx(variance, rel=0.12)
+
+
+def test_shots_follow_the_seed_and_keep_nan_in_its_row():
+    x = np.array([[0.5], [np.nan], [1.0]])
+    first, second, other = (BELL.layer(shots=1000, seed=seed, kernel_initializer="zeros")(x) for seed in (1, 1, 2))
+    np.testing.assert_array_equal(first, second)
+    assert not np.array_equal(first[::2], other[::2])
+    assert np.isnan(first).any(axis=1).tolist() == [False, True, False]
+
+
+def test_only_the_parameter_shift_gradient_has_shot_noise():
+    x, upstream, shots = np.full((2000, 1), 0.7), np.tile([1.0, 0.0], (2000, 1)), 50
+    slopes = {}
+    for gradient in ("auto", "parameter_shift"):
+        layer = BELL.layer(shots=shots, gradient=gradient, seed=0, kernel_initializer="zeros")
+        layer.build(x.shape)
+        slopes[gradient] = value_and_gradients(layer, x, upstream)[1]
+    np.testing.assert_allclose(slopes["auto"], -np.sin(0.7), atol=1e-5)
+    variance = np.cos(0.7) ** 2 / shots / 2
+    assert slopes["parameter_shift"].mean() == pytest.approx(-np.sin(0.7), abs=4 * np.sqrt(variance / 2000))
+    assert slopes["parameter_shift"].var() == pytest.approx(variance, rel=0.15)
+
+
+class _CountingSampler(cirq.DensityMatrixSimulator):
+    batches = 0
+
+    def run_batch(self, *arguments, **keywords):
+        self.batches += 1
+        return super().run_batch(*arguments, **keywords)
+
+
+def test_a_sampler_gets_batches_and_honours_noise():
+    sampler, x, shots = _CountingSampler(seed=0), data((1,), 3), 20_000
+    exact = BELL.layer(noise=melbourne(), seed=0)
+    exact.build(x.shape)
+    layer = tfqnn.reconfigure(exact, engine=sampler, shots=shots)
+    for found, expected in zip(
+        *(value_and_gradients(one, x, np.ones((3, 2)) / 6) for one in (layer, exact)), strict=True
+    ):
+        np.testing.assert_allclose(found, expected, atol=4 / np.sqrt(shots))
+    assert sampler.batches == 3  # the values, the inputs' shifts, the weights' shifts
+
+
+def test_a_sampler_trains():
+    losses = train(sandwich(PQC(engine=cirq.Simulator(seed=0), shots=500, seed=0), (2,)), data((2,), 4), epochs=3)
+    assert losses[-1] < losses[0]
+
+
+def test_mitigation_removes_bias():
+    ideal, x = QENN(seed=0), data((4,), 20)
+    expected = ideal(x)
+
+    def bias(mitigation, **options):
+        noisy = tfqnn.reconfigure(ideal, noise=melbourne(), mitigation=mitigation, **options)
+        return float(tf.reduce_mean(abs(noisy(x) - expected)))
+
+    assert max(bias("readout"), bias("zne")) < 0.9 * bias(None)
+    assert bias(["readout", "zne"]) < 0.1 * bias(None)
+    assert bias("readout", shots=10**8) == pytest.approx(bias("readout"), abs=1e-3)
+
+
+def test_extrapolation_is_exact_for_noise_that_is_quadratic():
+    """Repeating a channel k times scales Z by f**k, and Richardson's sum is 1 - (1 - f)**3."""
+    case = Case(cirq.Circuit(cirq.ry(X)(A), cirq.depolarize(0.15)(A)), [X], [], [cirq.Z(A)])
+    assert case.layer(mitigation="zne")(np.zeros((1, 1))).numpy().item() == pytest.approx(1 - 0.2**3, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"engine": "state_vector", "noise": cirq.depolarize(0.1)}, "cannot simulate noise"),
+        pytest.param({"engine": "tfq", "noise": melbourne()}, "cannot simulate noise", marks=TFQ.marks),
+        ({"engine": "qsim", "noise": melbourne()}, "`trajectories`"),
+        ({"noise": melbourne(), "trajectories": 5}, 'needs engine="qsim"'),
+        ({"engine": "qsim", "trajectories": 5}, "needs noise"),
+        ({"mitigation": "zne"}, "needs noise"),
+        ({"mitigation": "readout", "noise": cirq.depolarize(0.1)}, "DeviceNoise"),
+        ({"mitigation": "pec"}, "`mitigation` must be"),
+        ({"engine": cirq.Simulator()}, "`shots`"),
+        ({"shots": 0}, "`shots`"),
+        ({"noise": cirq.depolarize(0.1, 2)}, "Write wider channels into the circuit"),
+    ],
+)
+def test_an_option_is_honoured_or_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        PQC(**options).build((None, 2))
+
+
+def test_noise_too_wide_to_be_exact_names_trajectories():
+    options = {"ansatz": "sim15", "depth": 3, "noise": cirq.depolarize(0.001)}
+    with pytest.raises(ValueError, match=r'too large.*engine="qsim" with `trajectories`'):
+        QENN(**options).build((None, 18))
+    model = keras.Sequential([keras.Input((18,)), QENN(engine="qsim", trajectories=1, **options)])
+    assert np.abs(model(data((18,), 1))).max() <= 1

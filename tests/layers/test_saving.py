@@ -1,0 +1,179 @@
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import cirq
+import keras
+import numpy as np
+import pytest
+import sympy
+import tensorflow as tf
+
+import tfqnn
+from tests.oracle import TFQ, random_case
+from tests.test_layers import data, every_layer
+from tests.test_noisy_layers import _AfterEntanglers
+from tfqnn.layers import PQC, QENN, QFEConv2D
+from tfqnn.noise import global_depolarizing, melbourne
+
+FROZEN = Path(__file__).parents[1].joinpath("reference") / "format_1"
+
+
+def everything():
+    """A model with every layer and every kind of saved argument."""
+    tfqnn.circuits.register_ansatz("own", lambda qubits: [cirq.XX(*qubits[:2]) ** sympy.Symbol("t")])
+    keras.utils.set_random_seed(0)
+    return keras.Sequential(
+        [
+            keras.Input((3, 3, 1)),
+            QFEConv2D(1, 2, ansatz="own", noise=melbourne(), activation=tfqnn.activations.angle),
+            keras.layers.Flatten(),
+            PQC("own", encoding="amplitude", noise=global_depolarizing(0.1)),
+            random_case(0, gates=["fsim", "matrix_2", "ccrz"], width=3, noisy=True).layer(mitigation="zne"),
+            QENN(input_scaling=True, qubits=cirq.GridQubit.rect(1, 2), noise=_AfterEntanglers()),
+            PQC(noise=cirq.ConstantQubitNoiseModel(cirq.amplitude_damp(0.02), prepend=True)),
+            QENN("sim10", depth=1, gradient=tfqnn.NaturalGradient("full", 0.1), kernel_regularizer="l2"),
+        ]
+    )
+
+
+def run_python(script, *arguments):
+    result = subprocess.run([sys.executable, "-c", script, *map(str, arguments)], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr[-3000:]
+    return np.array(json.loads(result.stdout.splitlines()[-1]))
+
+
+def test_a_fresh_process_loads_and_tensorflow_alone_serves(tmp_path):
+    model, x = everything(), data((3, 3, 1), 5)
+    model.save(tmp_path / "m.keras")
+    model.export(tmp_path / "served", verbose=False)
+    np.save(tmp_path / "x.npy", x)
+    script = """
+import sys, numpy as np, tensorflow as tf
+folder = sys.argv[1]
+x, served = np.load(f"{folder}/x.npy"), tf.saved_model.load(f"{folder}/served")
+parts = [served.serve(rows).numpy() for rows in (x[:0], x[:1], x[1:])]
+assert "tfqnn" not in sys.modules and "cirq" not in sys.modules
+import keras, tfqnn
+loaded = keras.saving.load_model(f"{folder}/m.keras", safe_mode=True)
+print([np.concatenate(parts).tolist(), loaded(x).numpy().tolist()])
+"""
+    np.testing.assert_allclose(run_python(script, tmp_path), [model(x)] * 2, atol=1e-6)
+
+
+def test_the_first_format_still_loads():
+    model = keras.saving.load_model(FROZEN.with_suffix(".keras"))
+    for layer, (inputs, outputs) in zip(model.layers, json.loads(FROZEN.with_suffix(".json").read_text()), strict=True):
+        np.testing.assert_allclose(layer(np.array(inputs)), outputs, atol=1e-5)
+        assert np.ptp(outputs, axis=0).max() > 1e-2
+
+
+def test_an_edited_config_is_honoured():
+    layer, x = PQC(noise=melbourne(), seed=0), data((2,))
+    layer.build(x.shape)
+    for edit in ({"noise": None}, {"noise": None, "depth": 2}):
+        np.testing.assert_array_equal(PQC.from_config(layer.get_config() | edit)(x), PQC(seed=0, **edit)(x))
+
+
+@pytest.mark.parametrize("placement", [[], [[0, 1, 1], [1, 2, 1]], [[0, 1, 1], [1, 2, 99]], [[0, 1]], None])
+def test_a_damaged_placement_is_refused(placement):
+    layer = PQC(noise=melbourne())
+    layer.build((None, 2))
+    config = layer.get_config()
+    config["built"]["realization"]["placement"] = placement
+    with pytest.raises(ValueError, match="damaged"):
+        PQC.from_config(config).build((None, 2))
+
+
+@every_layer
+def test_configs_round_trip(make, shape):
+    options = {"noise": melbourne().scaled(0.5), "shots": 7, "mitigation": "readout", "seed": 3}
+    for is_built in (False, True):
+        layer, x = make(kernel_constraint="non_neg", **options), data(shape)
+        if is_built:
+            layer.build(x.shape)
+        config = json.loads(json.dumps(keras.saving.serialize_keras_object(layer)))
+        copy = keras.saving.deserialize_keras_object(config)
+        assert copy.options == layer.options
+        np.testing.assert_array_equal(copy(x), layer(x))
+
+
+def test_a_loaded_layer_is_not_routed_again(monkeypatch, tmp_path):
+    model, x = keras.Sequential([keras.Input((3,)), PQC("qaoa", noise=melbourne())]), data((3,))
+    model.save(tmp_path / "m.keras")
+    monkeypatch.setattr(tfqnn.noise.DeviceNoise, "transpile", None)
+    loaded = keras.saving.load_model(tmp_path / "m.keras")
+    np.testing.assert_allclose(tfqnn.reconfigure(loaded, engine="pauli")(x), model(x), atol=1e-6)
+
+
+def test_a_chunked_export_serves_any_batch(tmp_path):
+    model = keras.Sequential([keras.Input((None, None, 1)), QFEConv2D(2, 3, depth=2)])
+    model.export(tmp_path, verbose=False)
+    served = tf.saved_model.load(tmp_path)
+    for x in (data((3, 3, 1), 1), data((20, 12, 1), 77), data((4, 4, 1), 0)):
+        np.testing.assert_allclose(served.serve(x), model(x), atol=1e-5)
+
+
+def test_an_export_keeps_its_shots(tmp_path):
+    model, x = keras.Sequential([keras.Input((2,)), PQC(shots=100, gradient="parameter_shift", seed=0)]), data((2,), 50)
+    model.export(tmp_path, verbose=False)
+    served = tf.saved_model.load(tmp_path)
+    first, second = served.serve(x), served.serve(x)
+    assert not np.array_equal(first, second)
+    np.testing.assert_allclose(first, tfqnn.reconfigure(model, shots=None)(x), atol=0.45)
+
+
+@pytest.mark.parametrize("engine", [TFQ, "qsim"])
+def test_other_engines_save_but_export_only_through_reconfigure(engine, tmp_path):
+    model, x = keras.Sequential([keras.Input((2,)), PQC(engine=engine)]), data((2,))
+    model.save(tmp_path / "m.keras")
+    assert keras.saving.load_model(tmp_path / "m.keras").layers[0].options.engine == engine
+    with pytest.raises(ValueError, match=r"tfqnn.reconfigure\(model"):
+        model.export(tmp_path / "served", verbose=False)
+    assert not (tmp_path / "served").exists()
+    tfqnn.reconfigure(model, engine="auto").export(tmp_path / "served", verbose=False)
+    served = tf.saved_model.load(tmp_path / "served")
+    np.testing.assert_allclose(served.serve(x), model(x), atol=1e-5)
+
+
+def test_a_model_on_a_sampler_saves_all_but_the_sampler(tmp_path):
+    model, x = keras.Sequential([keras.Input((2,)), PQC(engine=cirq.Simulator(), shots=10)]), data((2,))
+    model.save(tmp_path / "m.keras")
+    loaded = keras.saving.load_model(tmp_path / "m.keras")
+    with pytest.raises((ValueError, tf.errors.OpError), match="saved without its"):
+        loaded(x)
+    assert loaded.layers[0].options.shots == 10
+    exact = {"engine": "auto", "shots": None}
+    np.testing.assert_array_equal(tfqnn.reconfigure(loaded, **exact)(x), tfqnn.reconfigure(model, **exact)(x))
+    assert tfqnn.reconfigure(loaded, engine=cirq.Simulator())(x).shape == x.shape
+
+
+def edited(tmp_path, layer, old, new):
+    keras.Sequential([keras.Input((1,)), layer]).save(tmp_path / "m.keras")
+    with zipfile.ZipFile(tmp_path / "m.keras") as source, zipfile.ZipFile(tmp_path / "edited.keras", "w") as target:
+        assert old.encode() in source.read("config.json")
+        for name in source.namelist():
+            content = source.read(name)
+            target.writestr(name, content.replace(old.encode(), new.encode()) if name == "config.json" else content)
+    return tmp_path / "edited.keras"
+
+
+def test_text_in_a_file_is_never_executed(tmp_path):
+    qubit, x, marker = cirq.LineQubit(0), sympy.Symbol("feature"), tmp_path / "ran"
+    layer = tfqnn.layers.CircuitLayer(cirq.Circuit(cirq.ry(sympy.sin(x))(qubit)), [x], cirq.Z(qubit))
+    code = json.dumps(f"open({str(marker)!r}, 'w')")
+    model = keras.saving.load_model(edited(tmp_path, layer, '"feature"', code))
+    assert model(np.ones((1, 1))).numpy().item() == pytest.approx(np.cos(np.sin(1)), abs=1e-6)
+    model.layers[0].to_circuit([1.0])
+    for options in ({"noise": melbourne()}, {"engine": cirq.Simulator(), "shots": 1}):
+        tfqnn.reconfigure(model, **options)(np.ones((1, 1)))
+    with pytest.raises((ValueError, TypeError), match="operator"):
+        keras.saving.load_model(edited(tmp_path, layer, '"sin"', code))
+    assert not marker.exists()
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    with pytest.raises((ValueError, TypeError), match="Upgrade tfqnn"):
+        keras.saving.load_model(edited(tmp_path, PQC(), '"format_version": 1', '"format_version": 2'))

@@ -1,0 +1,204 @@
+"""Circuits, observables and templates as versioned plain data that is safe to load.
+
+Cirq's own JSON is not used: reading it can reach `eval` through SymPy, and it cannot write `sin(x)`.
+Each saver loads what it wrote, so that a file that could not be loaded is never written.
+"""
+
+import contextlib
+import reprlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import cirq
+
+from tfqnn.circuits.assembly import Template
+from tfqnn.circuits.checks import MAX_OPERATIONS, MAX_QUBITS
+from tfqnn.circuits.saving.operations import MomentLoader, load_qubit_indices, save_moments
+from tfqnn.circuits.saving.qubits import load_qubit, save_qubit
+from tfqnn.circuits.saving.values import expect, expect_list, expect_number
+from tfqnn.circuits.symbols import symbol_names
+
+FORMAT_VERSION = 1
+_PAULIS = {"X": cirq.X, "Y": cirq.Y, "Z": cirq.Z}
+_SYMBOL_FIELDS = ("input_symbols", "weight_symbols", "scale_symbols")
+
+
+def circuit_to_config(circuit: cirq.AbstractCircuit) -> dict[str, Any]:
+    """Returns a circuit as JSON-able data, moment by moment.
+
+    Raises:
+        ValueError: If an operation or a qubit cannot be saved, or the circuit is over a limit.
+
+    Example:
+        >>> import sympy
+        >>> circuit_to_config(cirq.Circuit(cirq.rx(sympy.Symbol("w"))(cirq.GridQubit(2, 3))))
+        {'version': 1, 'qubits': [[2, 3]], 'moments': [[['rx', [0], 'w']]]}
+    """
+    with _explained("save the circuit"):
+        config = _save_circuit(circuit, sorted(circuit.all_qubits()))
+        _load_circuit(config)
+    return config
+
+
+def circuit_from_config(config: dict[str, Any]) -> cirq.Circuit:
+    """Inverts `circuit_to_config`. Nothing in `config` is executed.
+
+    Raises:
+        ValueError: If `config` is corrupt, over a limit, or from a newer version.
+
+    Example:
+        >>> print(circuit_from_config({"version": 1, "qubits": ["a"], "moments": [[["rx", [0], "w"]]]}))
+        a: ───Rx(w)───
+    """
+    with _explained("load the circuit"):
+        return _load_circuit(config)[0]
+
+
+def observables_to_config(observables: Sequence[cirq.PauliSum]) -> dict[str, Any]:
+    """Returns Pauli sums as JSON-able data. A term is `[Paulis, qubit indices, real part, imaginary part]`.
+
+    Example:
+        >>> observables_to_config([0.5 * cirq.Z(cirq.LineQubit(7)) + 1])["sums"]
+        [[['Z', [0], 0.5, 0.0], ['', [], 1.0, 0.0]]]
+    """
+    with _explained("save the observables"):
+        sums = [cirq.PauliSum.wrap(observable) for observable in observables]
+        qubits = sorted({qubit for total in sums for qubit in total.qubits})
+        indices = {qubit: index for index, qubit in enumerate(qubits)}
+        config = _header(qubits) | {"sums": [[_save_term(term, indices) for term in total] for total in sums]}
+        _load_observables(config)
+    return config
+
+
+def observables_from_config(config: dict[str, Any]) -> list[cirq.PauliSum]:
+    """Inverts `observables_to_config`, and raises a `ValueError` for anything that it could not have written."""
+    with _explained("load the observables"):
+        return _load_observables(config)
+
+
+def qubits_to_config(qubits: Sequence[cirq.Qid]) -> list[Any]:
+    """Returns distinct qubits as JSON-able data, in the given order.
+
+    Example:
+        >>> qubits_to_config([cirq.LineQubit(4), cirq.GridQubit(0, 1), cirq.NamedQubit("a")])
+        [4, [0, 1], 'a']
+    """
+    with _explained("save the qubits"):
+        config = [save_qubit(qubit) for qubit in qubits]
+        _load_qubits(config)
+    return config
+
+
+def qubits_from_config(config: list[Any]) -> list[cirq.Qid]:
+    """Inverts `qubits_to_config`. A qubit of a custom class comes back as a stand-in that sorts as it did."""
+    with _explained("load the qubits"):
+        return _load_qubits(config)
+
+
+def template_to_config(template: Template) -> dict[str, Any]:
+    """Returns a template as JSON-able data, which loads without the names that it was assembled from."""
+    with _explained("save the circuit"):
+        config = _save_circuit(template.circuit, template.qubits)
+        config |= {field: list(getattr(template, field)) for field in _SYMBOL_FIELDS}
+        config["preparation_moments"] = template.preparation_moments
+        _load_template(config)
+    return config
+
+
+def template_from_config(config: dict[str, Any]) -> Template:
+    """Inverts `template_to_config`, and raises a `ValueError` if the symbols and the circuit do not agree."""
+    with _explained("load the circuit"):
+        return _load_template(config)
+
+
+@contextlib.contextmanager
+def _explained(action: str) -> Iterator[None]:
+    """Says what failed. Cirq, SymPy and registered gates refuse bad values with errors of many types."""
+    try:
+        yield
+    except Exception as error:
+        cause = str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
+        raise ValueError(f"Cannot {action}. {cause}") from error
+
+
+def _field(config: Any, name: str) -> Any:
+    if name not in expect(config, dict, "The saved form"):
+        raise ValueError(f"The field {name!r} is missing.")
+    return config[name]
+
+
+def _header(qubits: Sequence[cirq.Qid]) -> dict[str, Any]:
+    return {"version": FORMAT_VERSION, "qubits": [save_qubit(qubit) for qubit in qubits]}
+
+
+def _load_header(config: Any) -> list[cirq.Qid]:
+    version = expect(_field(config, "version"), int, "The format version")
+    if not 1 <= version <= FORMAT_VERSION:
+        advice = " It was saved by a newer release: upgrade tfqnn." if version > FORMAT_VERSION else ""
+        raise ValueError(f"It has format version {version}, but this tfqnn reads version {FORMAT_VERSION}.{advice}")
+    return _load_qubits(_field(config, "qubits"))
+
+
+def _load_qubits(config: Any) -> list[cirq.Qid]:
+    saved = expect_list(config, "The qubits")
+    if len(saved) > MAX_QUBITS:
+        raise ValueError(f"It has more than {MAX_QUBITS} qubits.")
+    qubits = [load_qubit(qubit) for qubit in saved]
+    # Sorting fails here, and not in a caller, if the keys of custom qubits cannot be compared.
+    if len(set(sorted(qubits))) != len(qubits):  # noqa: C414
+        raise ValueError("A qubit is listed twice.")
+    return qubits
+
+
+def _save_circuit(circuit: cirq.AbstractCircuit, qubits: Sequence[cirq.Qid]) -> dict[str, Any]:
+    return _header(qubits) | {"moments": save_moments(circuit, {qubit: index for index, qubit in enumerate(qubits)})}
+
+
+def _load_circuit(config: Any) -> tuple[cirq.Circuit, list[cirq.Qid]]:
+    qubits = _load_header(config)
+    return cirq.Circuit.from_moments(*MomentLoader(qubits).load(_field(config, "moments"))), qubits
+
+
+def _load_template(config: Any) -> Template:
+    circuit, qubits = _load_circuit(config)
+    inputs, weights, scales = (
+        tuple(expect(name, str, "A symbol's name") for name in expect_list(_field(config, field), f"`{field}`"))
+        for field in _SYMBOL_FIELDS
+    )
+    declared = {*inputs, *weights}
+    if len(declared) != len(inputs) + len(weights):
+        raise ValueError("A symbol is listed twice among the inputs and weights.")
+    if unbound := [name for name in symbol_names(circuit) if name not in declared]:
+        raise ValueError(f"The symbols {reprlib.repr(unbound)} are neither inputs nor weights.")
+    if scales and weights[-len(scales) :] != scales:
+        raise ValueError("`scale_symbols` must be the last of `weight_symbols`.")
+    preparation = expect(_field(config, "preparation_moments"), int, "`preparation_moments`")
+    if not 0 <= preparation <= len(circuit) or (preparation and len(inputs) != 2 ** len(qubits) - 1):
+        raise ValueError(f"`preparation_moments` is {preparation}, which does not fit the circuit and its inputs.")
+    return Template(circuit, tuple(sorted(qubits)), inputs, weights, scales, preparation)
+
+
+def _save_term(term: cirq.PauliString, indices: dict[cirq.Qid, int]) -> list[Any]:
+    if cirq.parameter_names(term):
+        raise ValueError(f"The coefficient of {term} must be a number.")
+    qubits, coefficient = sorted(term.qubits), complex(term.coefficient)
+    word = "".join(str(term[qubit]) for qubit in qubits)
+    return [word, [indices[qubit] for qubit in qubits], coefficient.real, coefficient.imag]
+
+
+def _load_term(saved: Any, qubits: Sequence[cirq.Qid]) -> cirq.PauliString:
+    word, indices, real, imaginary = expect_list(saved, "A term", length=4)
+    targets = load_qubit_indices(indices, qubits)
+    if not isinstance(word, str) or len(word) != len(targets) or not set(word) <= set(_PAULIS):
+        raise ValueError(f"A term must have one of X, Y and Z for each qubit, but got {reprlib.repr(saved)}.")
+    coefficient = complex(expect_number(real, "A coefficient"), expect_number(imaginary, "A coefficient"))
+    paulis = {qubit: _PAULIS[letter] for qubit, letter in zip(targets, word, strict=True)}
+    return cirq.PauliString(qubit_pauli_map=paulis, coefficient=coefficient)
+
+
+def _load_observables(config: Any) -> list[cirq.PauliSum]:
+    qubits = _load_header(config)
+    sums = [expect_list(terms, "An observable") for terms in expect_list(_field(config, "sums"), "The observables")]
+    if sum(max(1, len(terms)) for terms in sums) > MAX_OPERATIONS:
+        raise ValueError(f"They have more than {MAX_OPERATIONS} terms.")
+    return [cirq.PauliSum.from_pauli_strings([_load_term(term, qubits) for term in terms]) for terms in sums]

@@ -1,0 +1,151 @@
+"""Turns a source into the programs to run, and says how their results add up to the layer's outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import cirq
+import numpy as np
+
+from tfqnn.compiler.frontend.lowering import lower
+from tfqnn.compiler.frontend.realization import Noise, Realization, noisy_circuit, take_out_global_depolarization
+from tfqnn.compiler.frontend.source import Source
+from tfqnn.compiler.passes import simplify
+from tfqnn.compiler.paulis import all_bits, basis_changes, qubitwise_groups
+from tfqnn.compiler.program import Channel, Operation, Program
+from tfqnn.compiler.readouts import PAULI_NAMES, Expectations, Probabilities, Z
+from tfqnn.noise import DeviceNoise
+
+# Richardson's weights for the noise at 1, 2 and 3 times its strength: exact for a quadratic dependence.
+EXTRAPOLATION = {1: 3.0, 2: -3.0, 3: 1.0}
+# The outcomes of jointly sampled qubits are tabulated.
+MOST_SAMPLED_QUBITS = 22
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A program whose result is added to the outputs.
+
+    Attributes:
+        program: For an exact part, its outputs are the contribution.
+        values: For a sampled part, what each outcome contributes, shape (outcomes, outputs). The outcomes are the
+            program's measured bits, or else +1 and -1 of its only term.
+        survival: For a sampled part, the probability that no global depolarization struck.
+    """
+
+    program: Program
+    values: np.ndarray | None = None
+    survival: float = 1.0
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """How the observables are read."""
+
+    sampled: bool = False
+    needs_bits: bool = False  # a sampler reports each qubit, never a parity alone
+    corrects_readout: bool = False
+    extrapolates: bool = False
+
+
+def evolution(source: Source, noise: Noise | None, realization: Realization | None) -> tuple[Program, float]:
+    """The whole noisy circuit as a program, and the share of its state that survives global depolarization."""
+    terms, coefficients, _ = source.readout
+    labels, lowered = source.qubits, source.operations
+    if realization is not None:
+        circuit = noisy_circuit(source, noise, realization)
+        ends = {position: cirq.LineQubit(last) for position, _, last in realization.placement}
+        homes = ends if isinstance(noise, DeviceNoise) else dict(enumerate(source.qubits))
+        labels = tuple(sorted({*circuit.all_qubits(), *homes.values()}))
+        moved = np.zeros((len(terms), len(labels)), terms.dtype)
+        moved[:, [labels.index(home) for home in homes.values()]] = terms[:, list(homes)]
+        terms, lowered = moved, lower(circuit, labels)
+    operations, survival = take_out_global_depolarization(lowered, len(labels))
+    template = source.template
+    readout = Expectations(terms, coefficients)
+    return Program(labels, tuple(operations), template.input_symbols, template.weight_symbols, readout), survival
+
+
+def _rotate_to_z(program: Program, setting: np.ndarray, device: DeviceNoise | None) -> list[Operation]:
+    if device is None:
+        return basis_changes(range(program.width), setting.tolist())
+    native = cirq.Circuit(
+        device.basis_change(_device_qubit(program, qubit), PAULI_NAMES[setting[qubit]])
+        for qubit in np.flatnonzero(setting)
+    )
+    return take_out_global_depolarization(lower(device.add_noise(native), program.labels), program.width)[0]
+
+
+def _device_qubit(program: Program, qubit: int) -> int:
+    label = program.labels[qubit]
+    assert isinstance(label, cirq.LineQubit)
+    return label.x
+
+
+def _misread(qubit: int, up: float, down: float) -> Channel:
+    probabilities = np.array([1 - up, down, up, 1 - down])  # of reading the row's bit, given the column's
+    return Channel((qubit,), np.sqrt(probabilities)[:, None, None] * np.eye(4, dtype=complex).reshape(4, 2, 2))
+
+
+def _outcome_values(program: Program, measured: tuple[int, ...], errors: dict[int, tuple[float, float]]) -> np.ndarray:
+    """What each bit string adds to each output, undoing the given readout errors."""
+    if len(measured) > MOST_SAMPLED_QUBITS:
+        raise ValueError(
+            f"`shots` can sample at most {MOST_SAMPLED_QUBITS} qubits jointly, and the observables measure "
+            f"{len(measured)} together. Read fewer qubits, or leave `shots` as None."
+        )
+    values = np.zeros((2 ** len(measured), program.outputs))
+    bits = all_bits(len(measured))
+    for term, coefficients in zip(program.terms, program.combination, strict=True):
+        value = np.ones(len(bits))
+        for column, qubit in enumerate(measured):
+            if term[qubit]:
+                up, down = errors.get(qubit, (0.0, 0.0))
+                value *= (1 - 2 * bits[:, column] - (down - up)) / (1 - up - down)
+        values[:, coefficients != 0] += np.outer(value, coefficients[coefficients != 0])
+    return values
+
+
+def _parts_at(
+    program: Program, survival: float, device: DeviceNoise | None, measurement: Measurement, strength: int
+) -> Iterator[Part]:
+    def amplified(operations: list[Operation]) -> list[Operation]:
+        return [op for op in operations for _ in range(strength if isinstance(op, Channel) else 1)]
+
+    if device is None and not measurement.sampled:
+        operations = tuple(amplified(list(program.operations)))
+        yield Part(
+            simplify(replace(program, operations=operations).reading(program.terms, survival * program.combination))
+        )
+        return
+    for setting, members in qubitwise_groups(program.terms):
+        qubits = tuple(np.flatnonzero(setting).tolist())
+        errors = {qubit: device.readout_errors(_device_qubit(program, qubit)) for qubit in qubits} if device else {}
+        if measurement.corrects_readout and any(abs(1 - up - down) < 1e-9 for up, down in errors.values()):
+            raise ValueError('mitigation="readout" cannot correct a qubit that reads at random. Give another `layout`.')
+        steps = amplified([*program.operations, *_rotate_to_z(program, setting, device)])
+        # On exact values, the correction cancels the error exactly.
+        if measurement.sampled or not measurement.corrects_readout:
+            steps += [_misread(qubit, *pair) for qubit, pair in errors.items() if any(pair)]
+        terms, coefficients = (Z * (program.terms[members] != 0)).astype(np.uint8), program.combination[members]
+        rotated = replace(program, operations=tuple(steps)).reading(terms, coefficients)
+        if not measurement.sampled:
+            yield Part(simplify(rotated.reading(terms, survival * coefficients)))
+        elif len(members) == 1 and not (measurement.needs_bits or measurement.corrects_readout):
+            yield Part(simplify(rotated.reading(terms)), np.outer([1, -1], coefficients), survival)
+        else:
+            values = _outcome_values(rotated, qubits, errors if measurement.corrects_readout else {})
+            yield Part(simplify(replace(rotated, readout=Probabilities(qubits))), values, survival)
+
+
+def measure(program: Program, survival: float, noise: Noise | None, measurement: Measurement) -> list[Part]:
+    """The parts whose results add up to the outputs, less the observables' constants."""
+    if not len(program.terms):
+        return []
+    device = noise if isinstance(noise, DeviceNoise) else None
+    parts: list[Part] = []
+    for strength, weight in EXTRAPOLATION.items() if measurement.extrapolates else [(1, 1.0)]:
+        weighted = program.reading(program.terms, weight * program.combination)
+        parts += _parts_at(weighted, survival**strength, device, measurement, strength)
+    return parts

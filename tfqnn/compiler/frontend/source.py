@@ -1,0 +1,132 @@
+"""What a layer asks to be simulated, checked and in arrays."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence, Set
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import cirq
+import numpy as np
+import sympy
+
+from tfqnn.circuits.assembly import Template
+from tfqnn.circuits.symbols import symbol_names
+from tfqnn.compiler.frontend.lowering import Lowered, lower
+from tfqnn.compiler.paulis import PAULI_GATES
+
+_HERMITIAN_TOLERANCE = 1e-12
+
+
+def check_ordered(values: Any, argument: str) -> None:
+    if isinstance(values, Set):
+        raise TypeError(f"`{argument}` must be an ordered list: a set's order changes from one run to the next.")
+
+
+def as_observables(observables: Any, argument: str = "observables") -> tuple[cirq.PauliSum, ...]:
+    """One Pauli string or sum, or several, as Hermitian Pauli sums."""
+    check_ordered(observables, argument)
+    single = (cirq.PauliString, cirq.PauliSum, cirq.Operation, str)
+    is_many = isinstance(observables, Iterable) and not isinstance(observables, single)
+    sums = []
+    for observable in observables if is_many else [observables]:
+        if isinstance(observable, cirq.Operation) and isinstance(observable.gate, cirq.IdentityGate):
+            observable = cirq.PauliString()
+        if not isinstance(observable, cirq.PauliString | cirq.PauliSum):
+            raise TypeError(
+                f"`{argument}` takes Cirq Pauli strings or sums, such as cirq.Z(q). Received: {observable!r}"
+            )
+        strings = [observable] if isinstance(observable, cirq.PauliString) else list(observable)
+        if any(cirq.is_parameterized(string) for string in strings):
+            raise ValueError(f"`{argument}` cannot hold symbols: give numbers as coefficients. Received: {observable}")
+        coefficients = np.array([complex(string.coefficient) for string in strings])
+        if not np.isfinite(coefficients).all() or (abs(coefficients.imag) > _HERMITIAN_TOLERANCE).any():
+            raise ValueError(f"`{argument}` must be Hermitian: give finite, real coefficients. Received: {observable}")
+        sums.append(cirq.PauliSum.from_pauli_strings(strings))
+    if not sums:
+        raise ValueError(f"`{argument}` is empty. Give at least one, such as cirq.Z(q).")
+    return tuple(sums)
+
+
+def as_names(symbols: Any, argument: str) -> tuple[str, ...]:
+    if isinstance(symbols, str | sympy.Symbol):
+        symbols = [symbols]
+    check_ordered(symbols, argument)
+    if not isinstance(symbols, Iterable):
+        raise TypeError(f"`{argument}` must be an ordered list of symbols or names. Received: {symbols!r}")
+    names = []
+    for symbol in symbols:
+        if not isinstance(symbol, str | sympy.Symbol):
+            raise TypeError(f"`{argument}` must hold SymPy symbols or their names. Received: {symbol!r}")
+        names.append(str(symbol) if isinstance(symbol, str) else symbol.name)
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"`{argument}` repeats {repeated}. Name each symbol once.")
+    return tuple(names)
+
+
+def template_of(circuit: Any, input_symbols: Any, weight_symbols: Any) -> Template:
+    """A user's whole circuit, with its symbols sorted into features and weights."""
+    if not isinstance(circuit, cirq.AbstractCircuit):
+        raise TypeError(f"`circuit` must be a cirq.Circuit. Received: {circuit!r}")
+    names, inputs = symbol_names(circuit), as_names(input_symbols, "input_symbols")
+    bound = set(inputs)
+    weights = tuple(name for name in names if name not in bound)
+    if weight_symbols is not None:
+        weights = as_names(weight_symbols, "weight_symbols")
+    for argument, given in (("input_symbols", inputs), ("weight_symbols", weights)):
+        if unknown := sorted(set(given).difference(names)):
+            raise ValueError(f"`{argument}` names {unknown}, which the circuit does not use. Its symbols are {names}.")
+    if both := sorted(bound.intersection(weights)):
+        raise ValueError(f"{both} stand in both `input_symbols` and `weight_symbols`. Remove each from one of them.")
+    if unbound := sorted(set(names).difference(inputs, weights)):
+        raise ValueError(f"The symbols {unbound} are unbound. Add each to `input_symbols` or `weight_symbols`.")
+    return Template(circuit.unfreeze(copy=True), tuple(sorted(circuit.all_qubits())), inputs, weights)
+
+
+def check_simulable(circuit: cirq.AbstractCircuit, argument: str = "circuit") -> None:
+    for operation in circuit.all_operations():
+        if cirq.is_measurement(operation) or cirq.control_keys(operation):
+            raise ValueError(
+                f"`{argument}` holds a measurement or classical control: {operation}. Remove it: a layer measures "
+                "its observables at the end, and a classical control can become a quantum one (`controlled_by`)."
+            )
+    if qudits := [qubit for qubit in sorted(circuit.all_qubits()) if qubit.dimension != 2]:
+        raise ValueError(f"`{argument}` must act on qubits, of dimension 2. Received: {qudits}")
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A circuit and its observables. Creating one refuses what cannot be simulated."""
+
+    template: Template
+    observables: Sequence[cirq.PauliSum]
+
+    def __post_init__(self) -> None:
+        check_simulable(self.template.circuit)
+        self.operations  # noqa: B018
+
+    @cached_property
+    def qubits(self) -> tuple[cirq.Qid, ...]:
+        read = (qubit for observable in self.observables for qubit in observable.qubits)
+        return tuple(sorted({*self.template.qubits, *read}))
+
+    @cached_property
+    def operations(self) -> list[Lowered]:
+        return lower(self.template.circuit, self.qubits)
+
+    @cached_property
+    def readout(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The distinct Pauli strings (terms, qubits), their coefficients (terms, outputs), and each constant."""
+        index = {qubit: position for position, qubit in enumerate(self.qubits)}
+        identity = (0,) * len(index)
+        rows = {identity: np.zeros(len(self.observables))}
+        for output, observable in enumerate(self.observables):
+            for string in observable:
+                term = list(identity)
+                for qubit, pauli in string.items():
+                    term[index[qubit]] = PAULI_GATES.index(pauli)
+                rows.setdefault(tuple(term), np.zeros(len(self.observables)))[output] += string.coefficient.real
+        terms, coefficients = np.array(list(rows), np.uint8), np.array(list(rows.values()))
+        return terms[1:], coefficients[1:], coefficients[0]

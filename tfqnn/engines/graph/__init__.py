@@ -1,0 +1,1 @@
+"""TensorFlow helpers that every engine shares: angles, chunks, small products and custom gradients."""

@@ -1,0 +1,100 @@
+"""Evaluates angle expressions, all those of one form in the same few ops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import reduce
+
+import numpy as np
+import tensorflow as tf
+
+from tfqnn.circuits.expressions import Tree
+from tfqnn.compiler.program import Program
+from tfqnn.compiler.readouts import StateVector
+from tfqnn.engines.graph.tensors import constant, size_of, take
+
+_UNARY = "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp log abs sign floor erf"
+_OPERATORS: dict[str, Callable[..., tf.Tensor]] = {name: getattr(tf.math, name) for name in _UNARY.split()} | {
+    "add": lambda *operands: reduce(tf.add, operands),
+    "mul": lambda *operands: reduce(tf.multiply, operands),
+    "min": lambda *operands: reduce(tf.minimum, operands),
+    "max": lambda *operands: reduce(tf.maximum, operands),
+    "pow": tf.pow,
+    "atan2": tf.atan2,
+    "mod": tf.math.floormod,
+    "ceiling": tf.math.ceil,
+}
+_FEATURE, _WEIGHT, _NUMBER = range(3)
+
+
+def _form(tree: Tree, symbols: dict[str, tuple[int, int]], leaves: list[float]) -> Hashable:
+    """The tree with each leaf reduced to its kind. The leaves' values or positions are appended to `leaves`."""
+    if isinstance(tree, tuple):
+        return (tree[0], *(_form(operand, symbols, leaves) for operand in tree[1:]))
+    kind, value = symbols[tree] if isinstance(tree, str) else (_NUMBER, tree)
+    leaves.append(value)
+    return kind
+
+
+def _evaluate(form: Hashable, columns: Iterator[np.ndarray], sources: list[tf.Tensor]) -> tf.Tensor:
+    if isinstance(form, tuple):
+        return _OPERATORS[form[0]](*(_evaluate(operand, columns, sources) for operand in form[1:]))
+    column = next(columns)
+    if form == _NUMBER:
+        return constant(column[:, None], sources[0])
+    return take(sources[form == _WEIGHT], column)
+
+
+def evaluate_angles(
+    trees: Iterable[Tree], program: Program, features: tf.Tensor, weights: tf.Tensor, *, wrap: bool = False
+) -> tf.Tensor:
+    """The angles, shape (angles, groups * rows) if they hold features, else (angles, groups * filters).
+
+    Args:
+        trees: At least one. All depend on a feature, or none does. One that mixes both needs a single kernel.
+        program: Names the symbols.
+        features: As a `Run` takes them.
+        weights: As a `Run` takes them.
+        wrap: Brings the angles close to 0 by whole turns, so that sums of them keep their precision.
+    """
+    symbols = {name: (_FEATURE, i) for i, name in enumerate(program.features)}
+    symbols |= {name: (_WEIGHT, i) for i, name in enumerate(program.weights)}
+    groups: dict[Hashable, dict[int, list[float]]] = {}
+    for position, tree in enumerate(trees):
+        leaves: list[float] = []
+        groups.setdefault(_form(tree, symbols, leaves), {})[position] = leaves
+    sources = [tf.reshape(t, [t.shape[0], t.shape[1] * size_of(t, 2)]) for t in (features, weights)]
+    if wrap or any(isinstance(form, tuple) for form in groups):
+        # A large angle would lose its last digits to any arithmetic in single precision.
+        sources = [tf.cast(source, tf.float64) for source in sources]
+    parts = [_evaluate(form, iter(np.array(list(group.values())).T), sources) for form, group in groups.items()]
+    angles = take(tf.concat(parts, 0), np.argsort([position for group in groups.values() for position in group]))
+    if angles.dtype == tf.float64:
+        # A turn by 2 pi negates the state, which only its amplitudes show.
+        period = (4 if isinstance(program.readout, StateVector) else 2) * np.pi
+        angles -= tf.stop_gradient(period * tf.math.rint(angles * (1 / period)))
+    return tf.cast(angles, weights.dtype)
+
+
+def program_angles(program: Program, features: tf.Tensor, weights: tf.Tensor, *, wrap: bool) -> list[tf.Tensor]:
+    """The data angles (angles, groups, rows) and the shared angles (angles, kernels). Either may be empty."""
+    return angles_of(list(program.data_angles), list(program.shared_angles), program, features, weights, wrap=wrap)
+
+
+def angles_of(
+    data: Sequence[Tree],
+    shared: Sequence[Tree],
+    program: Program,
+    features: tf.Tensor,
+    weights: tf.Tensor,
+    *,
+    wrap: bool,
+) -> list[tf.Tensor]:
+    groups, filters = weights.shape[1:]
+    rows = size_of(features, 2)
+    data_angles = evaluate_angles(data, program, features, weights, wrap=wrap) if data else features[:0]
+    shared_angles = evaluate_angles(shared, program, features, weights, wrap=wrap) if shared else weights[:0]
+    return [
+        tf.reshape(data_angles, [len(data), groups, rows]),
+        tf.reshape(shared_angles, [len(shared), groups * filters]),
+    ]

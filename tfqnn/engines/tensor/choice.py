@@ -1,0 +1,98 @@
+"""Chooses among the tensor engines' methods for one program."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tfqnn.compiler.frontend.lowering import WIDEST_CHANNEL
+from tfqnn.compiler.program import Program
+from tfqnn.compiler.readouts import Expectations
+from tfqnn.engines.plan import Plan, by_batch_size, out_of_reach
+from tfqnn.engines.selection import MODEST_MEMORY, UNBEATABLE, fastest, in_cones
+from tfqnn.engines.tensor.closed_form import plan_polynomial
+from tfqnn.engines.tensor.density import plan_density
+from tfqnn.engines.tensor.fold import plan_folded
+from tfqnn.engines.tensor.state_vector import plan_state_vector
+from tfqnn.engines.wrappers.readouts import from_expectations
+from tfqnn.planning.cost import ELEMENTWISE, Workload
+
+_WIDEST_PAULI_TENSOR = 64
+_MANY_AMPLITUDES = 2**15
+
+
+def _pauli_plans(program: Program, work: Workload, wants_density: bool) -> Iterator[Plan | None]:
+    polynomial = plan_polynomial(program, work)
+    yield polynomial
+    if polynomial is not None and polynomial.cost < UNBEATABLE:
+        return
+    if program.width > _WIDEST_PAULI_TENSOR:
+        yield out_of_reach(f"Pauli expectations of {program.width} qubits", 4.0 ** min(program.width, 450))
+        return
+    yield plan_folded(program, work)
+    if wants_density:
+        yield plan_density(program, work)
+
+
+def _widest_operation(program: Program) -> int:
+    return max((len(operation.qubits) for operation in program.operations), default=0)
+
+
+def _best(plans: list[Plan], work: Workload) -> Plan:
+    """For a batch of unknown size, the graph may hold a second plan for many rows, and choose in each call."""
+    best = fastest(plans)
+    if work.most_rows is not None and not work.is_training and not best.suits_many_rows:
+        for plan in plans:
+            # About half of a small batch's time is overhead, which does not grow with the rows.
+            crossover = 2 * work.rows * plan.cost / best.cost
+            if plan.suits_many_rows and crossover < work.most_rows and plan.memory < MODEST_MEMORY:
+                return by_batch_size(best, plan, int(crossover))
+    return best
+
+
+def _whole_by_paulis(program: Program, work: Workload) -> Plan:
+    if (widest := _widest_operation(program)) > WIDEST_CHANNEL:
+        raise ValueError(
+            f'The "pauli" engine takes matrices on at most {WIDEST_CHANNEL} qubits, and the circuit has one on '
+            f"{widest}. Write it as smaller gates."
+        )
+    return _best([plan.on_engine("pauli") for plan in _pauli_plans(program, work, wants_density=True) if plan], work)
+
+
+def _whole_by_state_vectors(program: Program, work: Workload) -> Plan:
+    return plan_state_vector(program, work).on_engine("state_vector")
+
+
+def _whole_by_either(program: Program, work: Workload) -> Plan:
+    """For a program without noise."""
+    plans: list[Plan] = []
+    suits_paulis = isinstance(program.readout, Expectations) and not program.takes_state
+    if suits_paulis and _widest_operation(program) <= WIDEST_CHANNEL:
+        # A pure state's density matrix only wins where the state vectors are large and the circuit is shallow.
+        entanglers = sum(len(operation.qubits) > 1 for operation in program.operations)
+        is_large = program.width > 12 or work.rows * work.kernels * 2**program.width >= _MANY_AMPLITUDES
+        wants_density = is_large and entanglers <= 3 * program.width
+        plans += [plan.on_engine("pauli") for plan in _pauli_plans(program, work, wants_density) if plan]
+    # A state vector is at least written, squared and summed.
+    least = max(UNBEATABLE, work.rows * work.kernels * 2.0 ** min(program.width + 1, 900) * 3 * ELEMENTWISE)
+    if not any(plan.cost < least and plan.memory < MODEST_MEMORY for plan in plans):
+        plans.append(_whole_by_state_vectors(program, work))
+    return _best(plans, work)
+
+
+def plan_by_paulis(program: Program, work: Workload) -> Plan:
+    """The `"pauli"` engine."""
+    if not isinstance(program.readout, Expectations):
+        return from_expectations(_whole_by_paulis, program, work)
+    return in_cones(_whole_by_paulis, program, work, growths=(4,))
+
+
+def plan_by_state_vectors(program: Program, work: Workload) -> Plan:
+    """The `"state_vector"` engine."""
+    return in_cones(_whole_by_state_vectors, program, work, growths=(2,))
+
+
+def plan_by_tensors(program: Program, work: Workload) -> Plan:
+    """The faster of the two."""
+    if program.is_noisy:
+        return plan_by_paulis(program, work)
+    return in_cones(_whole_by_either, program, work, growths=(2, 4))

@@ -1,0 +1,52 @@
+"""The `"pauli"` engine's general plan: each row's density matrix, as a real tensor of Pauli expectations."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cache
+from math import prod
+
+import tensorflow as tf
+
+from tfqnn.compiler.program import Program
+from tfqnn.engines.graph.angles import program_angles
+from tfqnn.engines.graph.chunks import in_lanes
+from tfqnn.engines.graph.tensors import size_of, take, transpose
+from tfqnn.engines.plan import Plan
+from tfqnn.engines.tensor.contraction import contract
+from tfqnn.engines.tensor.division import divide_rows
+from tfqnn.engines.tensor.matrices import BlockMatrices
+from tfqnn.engines.tensor.readout import by_group, by_kernel, combine
+from tfqnn.planning import cost
+from tfqnn.planning.blocks import EXPECTATIONS
+from tfqnn.planning.cost import Workload
+from tfqnn.planning.pauli_schedules import plan_forward, term_positions
+
+
+def plan_density(program: Program, work: Workload) -> Plan:
+    schedule = plan_forward(program, work)
+    row_matrices = sum(2 * prod(step.shape) for step in schedule.products if step.per_row)
+    kept = work.kernels * (schedule.total + row_matrices)
+    per_row = work.kernels * schedule.largest
+    division = divide_rows(work, per_row, kept).with_lanes(per_row)
+    part = replace(work, rows=division.rows_per_op)
+    schedule = schedule if part.rows == work.rows else plan_forward(program, part)
+
+    @cache
+    def matrices() -> BlockMatrices:
+        return BlockMatrices(schedule.products, program, EXPECTATIONS, part)
+
+    def simulate(data: tf.Tensor, *prepared: tf.Tensor) -> tf.Tensor:
+        start = tf.ones([work.kernels * size_of(data, 2), 1], data.dtype)
+        state = contract(schedule, start, matrices().finish(prepared, data), work.kernels)
+        expectations = transpose(take(transpose(state), term_positions(program, list(schedule.axes))))
+        return by_kernel(combine(program, expectations), work.kernels)
+
+    def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
+        data, shared = program_angles(program, features, weights, wrap=True)
+        outputs = division.run(in_lanes(simulate, division.lanes), data, matrices().prepare(shared))
+        return by_group(outputs, weights, program.outputs)
+
+    memory = division.rows * (kept + 3 * per_row) * work.itemsize
+    summary = f"Pauli expectations of {program.width} qubits, in {len(schedule.products)} blocks"
+    return Plan(run, summary, schedule.cost * work.rows / part.rows + 40 * cost.OP, memory)

@@ -1,0 +1,104 @@
+"""The `"pauli"` engine's plan for many rows: fold the observables through the weights once, then evaluate."""
+
+from __future__ import annotations
+
+from functools import cache
+from math import prod
+
+import numpy as np
+import tensorflow as tf
+
+from tfqnn.compiler.paulis import carried_by
+from tfqnn.compiler.program import Program
+from tfqnn.engines.graph.angles import program_angles
+from tfqnn.engines.graph.chunks import in_chunks
+from tfqnn.engines.graph.tensors import constant, multiply, size_of
+from tfqnn.engines.plan import Plan
+from tfqnn.engines.tensor.contraction import contract
+from tfqnn.engines.tensor.division import CACHED_ELEMENTS, UNCHUNKED_ELEMENTS, divide_rows, threads
+from tfqnn.engines.tensor.matrices import BlockMatrices
+from tfqnn.engines.tensor.readout import by_group
+from tfqnn.planning import cost
+from tfqnn.planning.blocks import OBSERVABLES
+from tfqnn.planning.cost import Workload
+from tfqnn.planning.pauli_schedules import OUTPUT, Encoding, plan_fold, term_positions
+
+# Each triples the coefficients. Beyond this the fold cannot win, and would only take long to plan.
+_MOST_ENCODED_QUBITS = 15
+
+
+def _coordinates(encoding: Encoding, waves: list[tf.Tensor]) -> tf.Tensor:
+    """A qubit's state in its encoding's basis, (groups, basis, rows), from each angle's (groups, 3, rows)."""
+    first, *others = (waves[position] for position in encoding.positions)
+    if not others:
+        return first
+    state = tf.matmul(constant((encoding.matrices[0] @ encoding.start).T, first), first)
+    for matrices, wave in zip(encoding.matrices[1:], others, strict=True):
+        state = tf.matmul(constant(np.concatenate(list(matrices), axis=1), first), _outer([wave, state]))
+    return state
+
+
+def _outer(vectors: list[tf.Tensor]) -> tf.Tensor:
+    """The Kronecker product of (groups, length, rows) tensors along their middle axis."""
+    if len(vectors) == 1:
+        return vectors[0]
+    left, right = _outer(vectors[: len(vectors) // 2]), _outer(vectors[len(vectors) // 2 :])
+    shape = [left.shape[0], left.shape[1] * right.shape[1], size_of(left, 2)]
+    return tf.reshape(left[:, :, None] * right[:, None], shape)
+
+
+def _split_point(lengths: list[int], results: int) -> int:
+    """How many leading qubits to contract after the matrix product, so that the least is written to memory."""
+    return min(range(len(lengths)), key=lambda cut: 2 * results * prod(lengths[:cut]) + prod(lengths[cut:]))
+
+
+def plan_folded(program: Program, work: Workload) -> Plan | None:
+    encoded = {qubit for turn in program.rotations if program.holds_data(turn) for qubit in turn.qubits}
+    if not 0 < len(encoded) <= _MOST_ENCODED_QUBITS or (fold := plan_fold(program, work)) is None:
+        return None
+    schedule = fold.schedule
+    qubits = [axis for axis in schedule.axes if axis != OUTPUT]
+    lengths, results = [schedule.axes[qubit] for qubit in qubits], work.filters * program.outputs
+    cut = _split_point(lengths, results)
+    leading, trailing = prod(lengths[:cut]), prod(lengths[cut:])
+    per_row = work.groups * (2 * results * leading + trailing)
+    division = divide_rows(work, per_row, 2 * per_row)
+    kept = schedule.total + 3 * schedule.largest
+    kernels = work.kernels
+    if kernels * kept > 2 * UNCHUNKED_ELEMENTS:
+        kernels = max(1, min(UNCHUNKED_ELEMENTS // kept, threads() * CACHED_ELEMENTS // schedule.largest))
+
+    @cache
+    def matrices() -> BlockMatrices:
+        return BlockMatrices(schedule.products, program, OBSERVABLES, work)
+
+    def pull_back(shared: tf.Tensor) -> tf.Tensor:
+        carried = carried_by(program.terms)
+        start = np.zeros((prod(len(carried[qubit]) for qubit in fold.start_qubits), program.outputs))
+        np.add.at(start, term_positions(program, fold.start_qubits), program.combination)
+        observables = tf.tile(constant(start.T.reshape(1, -1), shared), [shared.shape[1], 1])
+        operands = matrices().finish(matrices().prepare(shared), shared)
+        return contract(schedule, observables, operands, shared.shape[1])
+
+    def evaluate(data: tf.Tensor, coefficients: tf.Tensor) -> tf.Tensor:
+        waves = tf.unstack(tf.stack([tf.ones_like(data), tf.cos(data), tf.sin(data)], 2))
+        states = [_coordinates(fold.encodings[qubit], waves) for qubit in qubits]
+        partial = multiply(coefficients, _outer(states[cut:]), (False, False), np.inf)
+        if not cut:
+            return partial
+        partial = tf.reshape(partial, [work.groups, results, leading, size_of(data, 2)])
+        return tf.reduce_sum(partial * _outer(states[:cut])[:, None], 2)
+
+    def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
+        data, shared = program_angles(program, features, weights, wrap=False)
+        coefficients = tf.reshape(in_chunks(pull_back, shared, [], kernels, axis=0), [work.groups, -1, trailing])
+        return by_group(division.run(evaluate, data, [coefficients]), weights, program.outputs)
+
+    coefficients = work.groups * results * leading * trailing
+    time = (
+        schedule.cost + 60 * cost.OP + work.rows * (per_row * cost.ELEMENTWISE + coefficients * cost.MULTIPLY_ADD / 2)
+    )
+    folding = kernels * kept
+    memory = (folding + 4 * coefficients + 3 * per_row * division.rows) * work.itemsize
+    summary = f"observables folded through {program.width} qubits into {leading * trailing:,} coefficients"
+    return Plan(run, summary, time, memory, suits_many_rows=True)

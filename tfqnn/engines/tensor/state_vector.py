@@ -1,0 +1,175 @@
+"""The `"state_vector"` engine: batches of state vectors as real tensors."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from math import prod
+
+import numpy as np
+import tensorflow as tf
+
+from tfqnn.compiler.passes import rotate_terms_to_z
+from tfqnn.compiler.paulis import parity_signs
+from tfqnn.compiler.program import Program
+from tfqnn.compiler.readouts import Expectations
+from tfqnn.engines.graph.angles import program_angles
+from tfqnn.engines.graph.chunks import in_lanes
+from tfqnn.engines.graph.tensors import constant, matmul, size_of, take, transpose
+from tfqnn.engines.plan import Plan, out_of_reach
+from tfqnn.engines.tensor.contraction import contract
+from tfqnn.engines.tensor.division import divide_states
+from tfqnn.engines.tensor.matrices import BlockMatrices
+from tfqnn.engines.tensor.readout import by_group, by_kernel, is_diagonal, leading_axes, read_columns, read_states
+from tfqnn.engines.tensor.steps import phase_shape
+from tfqnn.planning import cost
+from tfqnn.planning.blocks import AMPLITUDES, IMAGINARY
+from tfqnn.planning.cost import Workload
+from tfqnn.planning.schedules import Phase, Product, Schedule, Shuffle
+from tfqnn.planning.state_schedules import StatePlan, plan_state
+
+# An index into the state must fit in 32 bits.
+WIDEST = 29
+# Storing states saves one product in four. Beyond this many elements they are recomputed, so depth costs no memory.
+_STORED_ELEMENTS = 2**24
+# States alive at once in the backward pass: the state, its gradient, and each of them one step further.
+_LIVE_STATES = 6
+# Reading X and Y holds signed, rotated and gathered copies too.
+_READING_STATES = 8
+# Multiplication by a complex number, as a real matrix: (part in, part out) by the number's own part.
+_COMPLEX_PRODUCT = np.array([[1, 0], [0, 1], [0, -1], [1, 0]])
+
+
+def _phase_operands(step: Phase, program: Program, angles: tf.Tensor) -> list[tf.Tensor]:
+    qubits = [axis for axis in step.axes if axis != IMAGINARY]
+    signs = parity_signs(np.array([[qubit in turn.qubits for qubit in qubits] for turn in step.rotations], bool))
+    groups, rows = angles.shape[1], size_of(angles, 2)
+    flat = tf.reshape(angles, [angles.shape[0], groups * rows])
+    phases = matmul(constant(-signs.T / 2, angles), take(flat, [program.position(turn) for turn in step.rotations]))
+    before, after = phase_shape(step)
+    phases = transpose(tf.reshape(phases, [before * after, groups, rows]), [1, 0, 2])
+    phases = tf.reshape(phases, [groups, 1, before, 1, after * rows])
+    sine = tf.sin(phases)
+    return [tf.cos(phases), tf.concat([-sine, sine], 3)]
+
+
+def _operands(plan: Schedule, matrices: Iterator[tf.Tensor], program: Program, angles: tf.Tensor) -> list[tf.Tensor]:
+    operands: list[tf.Tensor] = []
+    phases: dict[object, list[tf.Tensor]] = {}  # re-uploading repeats the same phase
+    for step in plan.steps:
+        if isinstance(step, Product):
+            operands.append(next(matrices))
+        elif isinstance(step, Phase):
+            key = (*step.axes, frozenset(Counter((turn.qubits, turn.angle) for turn in step.rotations).items()))
+            if key not in phases:
+                phases[key] = _phase_operands(step, program, angles)
+            operands += phases[key]
+        elif isinstance(step, Shuffle):
+            sources = step.sources()
+            operands += [tf.constant(order, tf.int32) for order in (sources, np.argsort(sources))]
+    return operands
+
+
+def _join(left: tf.Tensor, right: tf.Tensor, bonds: int) -> tf.Tensor:
+    width = right.shape[1] // 2 ** (bonds + 1)
+    product = matmul(constant(_COMPLEX_PRODUCT * 2 ** (bonds / 2), right), tf.reshape(right, [-1, 2, width]))
+    left = tf.reshape(left, [-1, 2 ** (bonds + 1), left.shape[1] // 2 ** (bonds + 1)])
+    return matmul(left, tf.reshape(product, [-1, 2 ** (bonds + 1), 2 * width]), transpose_a=True)
+
+
+def _first_state(data: tf.Tensor, program: Program, plan: Schedule, work: Workload) -> tf.Tensor:
+    """Shape (groups, filters, 2 * amplitudes, rows), or with the last two axes swapped."""
+    rows = size_of(data, 2)
+    real = transpose(data, [1, 0, 2])[:, None] if program.takes_state else tf.ones([1, 1, 1, rows], data.dtype)
+    state = tf.concat([real, tf.zeros_like(real)], 2)
+    state = tf.broadcast_to(state, [work.groups, work.filters, state.shape[2], rows])
+    return state if plan.rows_last else transpose(state, [0, 1, 3, 2])
+
+
+class _Evolution:
+    """Runs a state plan. Its tables are made on first use, since most plans are only weighed."""
+
+    def __init__(self, program: Program, plan: StatePlan, work: Workload) -> None:
+        self.program, self.plan, self.work = program, plan, work
+
+    @cached_property
+    def _matrices(self) -> list[BlockMatrices]:
+        """Apart, as the halves' blocks tend to be smaller and would be padded."""
+        in_halves = [step for half in self.plan.halves for step in half.products]
+        return [
+            BlockMatrices(products, self.program, AMPLITUDES, self.work)
+            for products in (in_halves, self.plan.main.products)
+        ]
+
+    def prepare(self, shared: tf.Tensor) -> list[tf.Tensor]:
+        return [tensor for matrices in self._matrices for tensor in matrices.prepare(shared)]
+
+    def final_states(self, data: tf.Tensor, prepared: Sequence[tf.Tensor], *, undo: bool) -> tf.Tensor:
+        """From the data angles or the amplitudes, in the shape that `contract` gives."""
+        program, plan, kernels = self.program, self.plan, self.work.kernels
+        in_halves, in_main = self._matrices
+        middle = len(prepared) // 2
+        supply = iter(in_halves.finish(prepared[:middle], data) + in_main.finish(prepared[middle:], data))
+
+        def evolve(schedule: Schedule, state: tf.Tensor) -> tf.Tensor:
+            return contract(schedule, state, _operands(schedule, supply, program, data), kernels, undo=undo)
+
+        if plan.halves:
+            one = tf.ones([kernels * size_of(data, 2), 1], data.dtype)
+            left, right = (evolve(half, one) for half in plan.halves)
+            return evolve(plan.main, _join(left, right, plan.bonds))
+        return evolve(plan.main, _first_state(data, program, plan.main, self.work))
+
+
+def _summary(program: Program, plan: StatePlan, products: int) -> str:
+    summary = f"state vectors of {program.width} qubits, in {products} blocks"
+    if plan.halves:
+        return f"{summary}, starting from two halves joined by {plan.bonds} gates"
+    return f"{summary} shared by all rows" if plan.main.rows_last else summary
+
+
+def plan_state_vector(program: Program, work: Workload) -> Plan:
+    state_bytes = 2.0 ** min(program.width + 1, 900) * work.kernels * work.itemsize
+    if program.width > WIDEST:
+        return out_of_reach(f"state vectors of {program.width} qubits", _LIVE_STATES * state_bytes)
+    program = rotate_terms_to_z(program)
+    elements = work.kernels * 2 ** (program.width + 1)
+    part = replace(work, rows=divide_states(work, elements, _LIVE_STATES * elements).rows_per_op)
+    plan = plan_state(program, part, leading_axes(program))
+    schedules, axes = (*plan.halves, plan.main), list(plan.main.axes)
+    products = [step for schedule in schedules for step in schedule.products]
+    row_matrices = work.kernels * sum(2 * prod(step.shape) for step in products if step.per_row)
+    stored = work.kernels * sum(schedule.total for schedule in schedules)
+    division = divide_states(work, elements, _LIVE_STATES * elements + row_matrices)
+    if not (undo := stored * division.live_rows > _STORED_ELEMENTS):
+        division = divide_states(work, elements, stored + row_matrices)
+    evolution = _Evolution(program, plan, part)
+
+    def evolve(data: tf.Tensor, *prepared: tf.Tensor) -> tf.Tensor:
+        states = evolution.final_states(data, prepared, undo=undo)
+        return states if plan.main.rows_last else tf.reshape(states, [work.kernels, -1, states.shape[1]])
+
+    def read(states: tf.Tensor) -> tf.Tensor:
+        batch = work.kernels * division.rows
+        if plan.main.rows_last:
+            return read_columns(program, states, axes, batch)
+        return by_kernel(read_states(program, tf.reshape(states, [-1, states.shape[2]]), axes, batch), work.kernels)
+
+    def simulate(*inputs: tf.Tensor) -> tf.Tensor:
+        if is_diagonal(program):
+            return in_lanes(lambda *own: read(evolve(*own)), division.lanes)(*inputs)
+        return read(in_lanes(evolve, division.lanes, 2 if plan.main.rows_last else 1)(*inputs))  # a few large ops
+
+    def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
+        data, shared = program_angles(program, features, weights, wrap=True)
+        outputs = division.run(simulate, features if program.takes_state else data, evolution.prepare(shared))
+        return by_group(outputs, weights, program.outputs)
+
+    live, reading = _LIVE_STATES, 2.0
+    if isinstance(program.readout, Expectations) and not is_diagonal(program):
+        live, reading = live + _READING_STATES, 4 + len(program.terms) / 2
+    time = plan.cost * work.rows / part.rows + work.rows * elements * reading * cost.ELEMENTWISE + 40 * cost.OP
+    memory = division.live_rows * (live * elements + row_matrices + (0 if undo else stored)) * work.itemsize
+    return Plan(run, _summary(program, plan, len(products)), time, memory, program.width)

@@ -1,0 +1,32 @@
+"""Readouts that an engine lacks, made from one that it has."""
+
+from __future__ import annotations
+
+import tensorflow as tf
+
+from tfqnn.compiler.passes import read_z_strings
+from tfqnn.compiler.program import Program
+from tfqnn.compiler.readouts import Probabilities
+from tfqnn.engines.graph.tensors import walsh_transform
+from tfqnn.engines.plan import Plan, Planner
+from tfqnn.planning.cost import Workload
+
+# Probabilities take one expectation for every subset of the qubits.
+MOST_QUBITS_FROM_EXPECTATIONS = 12
+
+
+def from_expectations(planner: Planner, program: Program, work: Workload) -> Plan:
+    """Lets a planner that reads only expectations give probabilities too."""
+    if not isinstance(program.readout, Probabilities):
+        return planner(program, work)
+    if len(qubits := program.readout.qubits) > MOST_QUBITS_FROM_EXPECTATIONS:
+        raise ValueError(
+            f"With noise or on this engine, `shots` can sample at most {MOST_QUBITS_FROM_EXPECTATIONS} qubits jointly, "
+            f"and the observables measure {len(qubits)} together. Read fewer, or use a cirq.Sampler."
+        )
+    plan = planner(read_z_strings(program, qubits), work)
+
+    def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
+        return walsh_transform(plan.run(features, weights, seed)) / program.outputs
+
+    return plan.running(run)

@@ -1,0 +1,64 @@
+"""Replaces exact probabilities by the frequencies of a number of measurements."""
+
+from __future__ import annotations
+
+import tensorflow as tf
+
+from tfqnn.compiler.frontend.measurement import Part
+from tfqnn.compiler.readouts import Expectations
+from tfqnn.engines.graph.tensors import constant, matmul, size_of
+from tfqnn.engines.plan import Plan, subseed
+
+
+def _counts(probabilities: tf.Tensor, shots: int | tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
+    """A multinomial draw along the third of four axes, one bit at a time, so its cost is the same for any `shots`."""
+    *kernels, outcomes, _ = probabilities.shape
+    rows = size_of(probabilities, 3)
+    masses = tf.cast(tf.where(probabilities > 0, probabilities, tf.zeros_like(probabilities)), tf.float64)
+    counts = tf.broadcast_to(tf.cast(shots, tf.float64), [*kernels, 1, rows])
+    for bit in range(outcomes.bit_length() - 1):
+        halves = tf.reduce_sum(tf.reshape(masses, [*kernels, 2**bit, 2, outcomes >> (bit + 1), rows]), 4)
+        chance = tf.math.divide_no_nan(halves[:, :, :, 0], tf.reduce_sum(halves, 3))
+        zeros = tf.random.stateless_binomial(tf.shape(counts), subseed(seed, bit), counts, chance, tf.float64)
+        counts = tf.reshape(tf.stack([zeros, counts - zeros], 3), [*kernels, 2 ** (bit + 1), rows])
+    return counts
+
+
+def sampled(plan: Plan, part: Part, shots: int) -> Plan:
+    """Turns a plan for a part's program into one for its outcomes' frequencies, with the exact values' gradient."""
+
+    def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
+        exact = plan.run(features, weights, subseed(seed, 0))
+        if isinstance(part.program.readout, Expectations):  # of one term, whose outcomes are +1 and -1
+            exact = tf.concat([1 + exact, 1 - exact], 2) / 2
+        exact = part.survival * exact + (1 - part.survival) / exact.shape[2]
+        frequencies = tf.cast(_counts(exact, shots, subseed(seed, 1)) / shots, exact.dtype)
+        return tf.stop_gradient(frequencies) + (exact - tf.stop_gradient(exact))
+
+    return plan.running(run)
+
+
+def depolarized(plan: Plan, part: Part, shots: int) -> Plan:
+    """For a plan that measures by itself: replaces the shots that global depolarization strikes by random outcomes."""
+    if part.survival == 1:
+        return plan
+
+    def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
+        frequencies = plan.run(features, weights, subseed(seed, 0))
+        counts = tf.round(tf.cast(tf.where(frequencies > 0, frequencies, 0), tf.float64) * shots)
+        survival = tf.constant(part.survival, tf.float64)
+        kept = tf.random.stateless_binomial(tf.shape(counts), subseed(seed, 1), counts, survival, tf.float64)
+        struck = _counts(tf.ones_like(kept), shots - tf.reduce_sum(kept, 2, keepdims=True), subseed(seed, 2))
+        return frequencies + tf.cast((kept + struck - counts) / shots, frequencies.dtype)  # a NaN stays
+
+    return plan.running(run)
+
+
+def averaged(plan: Plan, part: Part) -> Plan:
+    """Turns a plan for a part's frequencies into one for what they add to the outputs."""
+
+    def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
+        assert part.values is not None
+        return matmul(constant(part.values.T, weights), plan.run(features, weights, seed))
+
+    return plan.running(run)

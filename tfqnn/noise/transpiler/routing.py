@@ -1,0 +1,142 @@
+"""Inserts swaps so that every entangler acts on coupled qubits.
+
+Here a circuit qubit is named by the device qubit where it starts. A region is a connected set of device qubits
+that swaps never leave. Keeping regions small and apart keeps exact simulation cheap.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import cirq
+import networkx as nx
+
+from tfqnn.noise.transpiler.decomposition import Step
+from tfqnn.noise.transpiler.natives import ENTANGLERS
+
+# How many layers of gates the router looks ahead. No one value is best for every circuit.
+LOOKAHEADS = (8, 3, 1)
+GATES_PER_SWAP = 3
+
+
+class Move(NamedTuple):
+    """An entangler, by its index in the routed list, or a swap if that is None; and the device qubits it is on."""
+
+    gate: int | None
+    qubits: tuple[int, ...]
+
+
+class Route(NamedTuple):
+    """The moves in order, their summed error, and where each qubit ends."""
+
+    moves: list[Move]
+    error: float
+    position: dict[int, int]
+
+
+class _Router(cirq.RouteCQC):
+    """Cirq's router breaks a tie by trying pairs of disjoint swaps, and crashes if there are none, as on 3 qubits."""
+
+    @classmethod
+    def _choose_optimal_swap(cls, *args: Any) -> Any:  # type: ignore[override]
+        candidates = args[-1]
+        return super()._choose_optimal_swap(*args) if candidates else None
+
+
+def subgraph(graph: nx.Graph, nodes: Iterable[int]) -> nx.Graph:
+    """Like `graph.subgraph`, but in sorted order, on which the router's tie-breaks depend."""
+    result = nx.Graph()
+    result.add_nodes_from((node, graph.nodes[node]) for node in sorted(nodes))
+    result.add_edges_from((a, b, graph[a][b]) for a in list(result) for b in sorted(graph[a]) if b in result)
+    return result
+
+
+def route_pairs(
+    pairs: Sequence[tuple[int, ...]], region: nx.Graph, position: dict[int, int], lookahead: int = LOOKAHEADS[0]
+) -> Route:
+    """Routes entanglers on `pairs`, given the `position` of one qubit on every node of `region`."""
+    moves = [Move(i, (position[a], position[b])) for i, (a, b) in enumerate(pairs)]
+    if not all(region.has_edge(*move.qubits) for move in moves):
+        line = cirq.LineQubit
+        routed, _, moved_to = _Router(nx.relabel_nodes(region, line)).route_circuit(
+            cirq.Circuit(cirq.CNOT(*map(line, move.qubits)).with_tags(move.gate) for move in moves),
+            lookahead_radius=lookahead,
+            initial_mapper=cirq.HardCodedInitialMapper({line(node): line(node) for node in region}),
+        )
+        node_of: dict[cirq.Qid, int] = {line(node): node for node in region}
+        moves = [
+            Move(op.tags[0] if op.tags else None, tuple(node_of[qubit] for qubit in op.qubits))  # type: ignore[arg-type]
+            for op in routed.all_operations()
+        ]
+        position = {qubit: node_of[moved_to[line(node)]] for qubit, node in position.items()}
+    error = sum(region.edges[move.qubits]["error"] * (GATES_PER_SWAP if move.gate is None else 1) for move in moves)
+    return Route(moves, error, position)
+
+
+def route(steps: Sequence[Step], regions: Sequence[nx.Graph]) -> tuple[list[Step], dict[int, int]]:
+    """Returns the steps on device qubits, swaps included, and where each qubit of the regions ends."""
+    position = {node: node for region in regions for node in region}
+    routed: list[Step] = []
+
+    def emit(group: Iterable[Step]) -> None:
+        routed.extend(step._replace(qubits=tuple(position.get(q, q) for q in step.qubits)) for step in group)
+
+    for leading, groups in _stages(steps):
+        emit(leading)
+        for region in regions:
+            inside = [group for group in groups if group[0].qubits[0] in region]
+            pairs = [group[0].qubits for group in inside]
+            start = {node: position[node] for node in region}
+            best = min((route_pairs(pairs, region, start, n) for n in LOOKAHEADS), key=lambda route: route.error)
+            for move in best.moves:
+                if move.gate is None:
+                    # A negative source is shared with no gate of the circuit.
+                    routed.append(Step("swap", move.qubits, source=-1 - len(routed)))
+                    swapped = dict(zip(move.qubits, move.qubits[::-1], strict=True))
+                    position = {qubit: swapped.get(node, node) for qubit, node in position.items()}
+                else:
+                    emit(inside[move.gate])
+    return routed, position
+
+
+def _stages(steps: Iterable[Step]) -> Iterator[tuple[list[Step], list[list[Step]]]]:
+    """Yields the steps before any entangler, and each entangler with the other steps that directly follow it.
+
+    The router sees entanglers only, and may reorder those on different qubits. A channel on several qubits can
+    forbid that, so it starts a new stage unless it follows a single group.
+    """
+    groups: list[list[Step]] = [[]]
+    latest: dict[int, int] = {}
+    for step in steps:
+        follows = {latest.get(qubit, 0) for qubit in step.qubits}
+        if step.kind in ENTANGLERS:
+            latest.update(dict.fromkeys(step.qubits, len(groups)))
+            groups.append([step])
+        elif len(follows) == 1:
+            groups[follows.pop()].append(step)
+        else:
+            yield groups[0], groups[1:]
+            groups, latest = [[step]], {}
+    yield groups[0], groups[1:]
+
+
+def regions_for_layout(graph: nx.Graph, layout: Sequence[int], pairs: Sequence[tuple[int, ...]]) -> list[nx.Graph]:
+    """Connects each set of interacting qubits, through qubits outside the layout only if nothing else will do."""
+    placed = set(layout)
+
+    def toll(_: int, node: int, __: object) -> int:
+        return 1 if node in placed else len(graph)
+
+    joined = nx.Graph(pairs)
+    for nodes in sorted(nx.connected_components(joined), key=min):
+        while rest := nodes - (reached := nx.node_connected_component(graph.subgraph(nodes), min(nodes))):
+            tolls, paths = nx.multi_source_dijkstra(graph, sorted(reached), weight=toll)
+            if not (reachable := sorted(rest & tolls.keys())):
+                raise ValueError(
+                    f"`layout` puts interacting qubits on device qubits {min(reached)} and {min(rest)}, which no "
+                    "path of working gates joins. Choose other qubits, or pass `layout=None`."
+                )
+            path = paths[min(reachable, key=tolls.__getitem__)]
+            nodes.update(path)
+            placed.update(path)
+            nx.add_path(joined, path)
+    return [subgraph(graph, nodes) for nodes in sorted(nx.connected_components(joined), key=min)]

@@ -1,0 +1,156 @@
+"""Plans how to carry a state forward, or observables backward, as a tensor with one Pauli axis per qubit.
+
+An axis stores only the Paulis that both the state and the observables can have at that point.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfqnn.compiler.ordering import order_to_finish_qubits
+from tfqnn.compiler.paulis import PauliSet, advance, carried_by, transfer
+from tfqnn.compiler.program import Operation, Program, Rotation, idle_gates
+from tfqnn.compiler.readouts import IDENTITY
+from tfqnn.planning.axis_order import schedule
+from tfqnn.planning.blocks import EXPECTATIONS, Block
+from tfqnn.planning.cost import Workload
+from tfqnn.planning.fusion import fuse
+from tfqnn.planning.schedules import Schedule
+
+# The axis of a folded tensor that runs over the outputs.
+OUTPUT = -2
+ZERO_STATE = np.array([1.0, 0.0, 0.0, 1.0])
+
+
+def _selection(paulis: PauliSet) -> np.ndarray:
+    return np.eye(4)[list(paulis)]
+
+
+def _wired_blocks(operations: Sequence[Operation], program: Program, starts: Sequence[np.ndarray]) -> list[Block]:
+    """Blocks from each qubit's `starts` (4, stored) to the Paulis that the terms have there."""
+    groups = fuse(operations, 2, program.holds_data, EXPECTATIONS.rotations_per_factor, 3 if program.width > 3 else 1)
+    supports = [sorted({qubit for operation in group for qubit in operation.qubits}) for group in groups]
+    carried = carried_by(program.terms)
+    wanted = []
+    for group, qubits in zip(groups[::-1], supports[::-1], strict=True):
+        wanted.append({qubit: carried[qubit] for qubit in qubits})
+        for operation in group[::-1]:
+            advance(carried, operation, backward=True)
+    last = {qubit: index for index, qubits in enumerate(supports) for qubit in qubits}
+    carried = [tuple(np.flatnonzero(start.any(axis=1)).tolist()) for start in starts]
+    bases, blocks = list(starts), []
+    for index, (group, needed) in enumerate(zip(groups, wanted[::-1], strict=True)):
+        for operation in group:
+            advance(carried, operation, backward=False)
+        leaving = {}
+        for qubit, paulis in needed.items():
+            common = tuple(pauli for pauli in paulis if pauli in carried[qubit]) or (IDENTITY,)
+            leaving[qubit] = _selection(paulis if last[qubit] == index else common)
+        blocks.append(Block(group, {qubit: bases[qubit] for qubit in needed}, leaving))
+        for qubit, basis in leaving.items():
+            bases[qubit] = basis.T
+    return blocks
+
+
+def _orderings(operations: Sequence[Operation], width: int) -> Iterator[list[Operation]]:
+    complete = [*operations, *idle_gates(operations, range(width))]
+    yield complete
+    yield order_to_finish_qubits(complete)
+    yield order_to_finish_qubits(complete[::-1])[::-1]
+
+
+def term_positions(program: Program, qubits: Sequence[int]) -> np.ndarray:
+    """Where each term stands in a flat tensor over these qubits, which stores the Paulis that the terms have."""
+    carried = carried_by(program.terms)
+    positions = np.zeros(len(program.terms), int)
+    for qubit in qubits:
+        positions = positions * len(carried[qubit]) + np.searchsorted(carried[qubit], program.terms[:, qubit])
+    return positions
+
+
+def plan_forward(program: Program, work: Workload) -> Schedule:
+    """Carries each row's state from |0...0> to the terms."""
+    plans = []
+    for operations in _orderings(program.operations, program.width):
+        blocks = _wired_blocks(operations, program, [ZERO_STATE[:, None]] * program.width)
+        items = [(block, any(map(program.holds_data, block.operations))) for block in blocks]
+        plans.append(schedule(items, {}, work.kernels, work.rows))
+    return min(plans, key=lambda plan: plan.cost)
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """One qubit's state once its data is in: `matrices[-1] ... matrices[0] start`.
+
+    Each of `matrices` is a stack for 1, cos and sin of the data angle at the same place in `positions`.
+    """
+
+    start: np.ndarray
+    positions: list[int]
+    matrices: list[np.ndarray]
+
+    @property
+    def basis(self) -> np.ndarray:
+        """The states that it can be a combination of. With one angle, those that multiply 1, cos and sin."""
+        if len(self.positions) > 1:
+            return np.eye(4)
+        return (self.matrices[0] @ self.start).T if self.positions else self.start[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """Pulls the observables back to the encodings, leaving the coefficients of a multilinear function of them.
+
+    Attributes:
+        encodings: One per qubit.
+        start_qubits: The axes that the tensor of observables starts with, after the outputs.
+        schedule: Ends with the outputs first.
+    """
+
+    encodings: list[Encoding]
+    start_qubits: list[int]
+    schedule: Schedule
+
+
+def _split_encodings(program: Program) -> tuple[list[Encoding], list[Operation]] | None:
+    """Each qubit's operations up to its last data rotation, and the rest. None if weights or entanglers come first."""
+    last = {op.qubits[0]: index for index, op in enumerate(program.operations) if program.holds_data(op)}
+    encodings = [Encoding(ZERO_STATE.copy(), [], []) for _ in range(program.width)]
+    rest = []
+    for index, operation in enumerate(program.operations):
+        if all(index > last.get(qubit, -1) for qubit in operation.qubits):
+            rest.append(operation)
+            continue
+        encoding = encodings[operation.qubits[0]]
+        if len(operation.qubits) > 1 or isinstance(operation, Rotation) != program.holds_data(operation):
+            return None
+        if isinstance(operation, Rotation):
+            encoding.positions.append(program.position(operation))
+            encoding.matrices.append(transfer(operation))
+        elif encoding.matrices:
+            encoding.matrices[-1] = transfer(operation) @ encoding.matrices[-1]
+        else:
+            encoding.start[:] = transfer(operation)[0] @ encoding.start
+    return encodings, rest
+
+
+def plan_fold(program: Program, work: Workload) -> Fold | None:
+    """None unless the data enters before anything entangles its qubits."""
+    if (split := _split_encodings(program)) is None:
+        return None
+    encodings, rest = split
+    carried = carried_by(program.terms)
+    axes = {OUTPUT: program.outputs} | {qubit: len(paulis) for qubit, paulis in enumerate(carried)}
+    axes = {axis: length for axis, length in axes.items() if length > 1}
+    plans = []
+    for operations in _orderings(rest, program.width):
+        items = []
+        for block in _wired_blocks(operations, program, [encoding.basis for encoding in encodings])[::-1]:
+            entering, leaving = ({q: basis.T for q, basis in side.items()} for side in (block.leaving, block.entering))
+            items.append((Block(block.operations[::-1], entering, leaving), False))
+        plans.append(schedule(items, axes, work.kernels, 1, leading=[OUTPUT]))
+    best = min(plans, key=lambda plan: plan.cost)
+    return Fold(encodings, [axis for axis in axes if axis != OUTPUT], best)
