@@ -10,8 +10,8 @@ import sympy
 import tensorflow as tf
 
 import tfqnn
+from tests.layers.test_layers import data, every_layer, sandwich, train
 from tests.oracle import TFQ, Case, assert_case, assert_matches, expectations, random_case, value_and_gradients
-from tests.test_layers import data, every_layer, sandwich, train
 from tfqnn.layers import PQC, QENN, CircuitLayer
 from tfqnn.noise import GlobalDepolarizingChannel, global_depolarizing, melbourne
 

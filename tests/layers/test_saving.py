@@ -12,9 +12,9 @@ import sympy
 import tensorflow as tf
 
 import tfqnn
+from tests.layers.test_layers import data, every_layer
+from tests.layers.test_noise import _AfterEntanglers
 from tests.oracle import TFQ, random_case
-from tests.test_layers import data, every_layer
-from tests.test_noisy_layers import _AfterEntanglers
 from tfqnn.layers import PQC, QENN, QFEConv2D
 from tfqnn.noise import global_depolarizing, melbourne
 
