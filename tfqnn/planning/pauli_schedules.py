@@ -10,9 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tfqnn.compiler.encodings import ZERO_STATE, Encoding, split_encodings
 from tfqnn.compiler.ordering import order_to_finish_qubits
-from tfqnn.compiler.paulis import PauliSet, advance, carried_by, transfer
-from tfqnn.compiler.program import Operation, Program, Rotation, idle_gates
+from tfqnn.compiler.paulis import PauliSet, advance, carried_by
+from tfqnn.compiler.program import Operation, Program, idle_gates
 from tfqnn.compiler.readouts import IDENTITY
 from tfqnn.planning.axis_order import schedule
 from tfqnn.planning.blocks import EXPECTATIONS, Block
@@ -22,7 +23,6 @@ from tfqnn.planning.schedules import Schedule
 
 # The axis of a folded tensor that runs over the outputs.
 OUTPUT = -2
-ZERO_STATE = np.array([1.0, 0.0, 0.0, 1.0])
 
 
 def _selection(paulis: PauliSet) -> np.ndarray:
@@ -82,25 +82,6 @@ def plan_forward(program: Program, work: Workload) -> Schedule:
 
 
 @dataclass(frozen=True, eq=False)
-class Encoding:
-    """One qubit's state once its data is in: `matrices[-1] ... matrices[0] start`.
-
-    Each of `matrices` is a stack for 1, cos and sin of the data angle at the same place in `positions`.
-    """
-
-    start: np.ndarray
-    positions: list[int]
-    matrices: list[np.ndarray]
-
-    @property
-    def basis(self) -> np.ndarray:
-        """The states that it can be a combination of. With one angle, those that multiply 1, cos and sin."""
-        if len(self.positions) > 1:
-            return np.eye(4)
-        return (self.matrices[0] @ self.start).T if self.positions else self.start[:, None]
-
-
-@dataclass(frozen=True, eq=False)
 class Fold:
     """Pulls the observables back to the encodings, leaving the coefficients of a multilinear function of them.
 
@@ -115,31 +96,9 @@ class Fold:
     schedule: Schedule
 
 
-def _split_encodings(program: Program) -> tuple[list[Encoding], list[Operation]] | None:
-    """Each qubit's operations up to its last data rotation, and the rest. None if weights or entanglers come first."""
-    last = {op.qubits[0]: index for index, op in enumerate(program.operations) if program.holds_data(op)}
-    encodings = [Encoding(ZERO_STATE.copy(), [], []) for _ in range(program.width)]
-    rest = []
-    for index, operation in enumerate(program.operations):
-        if all(index > last.get(qubit, -1) for qubit in operation.qubits):
-            rest.append(operation)
-            continue
-        encoding = encodings[operation.qubits[0]]
-        if len(operation.qubits) > 1 or isinstance(operation, Rotation) != program.holds_data(operation):
-            return None
-        if isinstance(operation, Rotation):
-            encoding.positions.append(program.position(operation))
-            encoding.matrices.append(transfer(operation))
-        elif encoding.matrices:
-            encoding.matrices[-1] = transfer(operation) @ encoding.matrices[-1]
-        else:
-            encoding.start[:] = transfer(operation)[0] @ encoding.start
-    return encodings, rest
-
-
 def plan_fold(program: Program, work: Workload) -> Fold | None:
     """None unless the data enters before anything entangles its qubits."""
-    if (split := _split_encodings(program)) is None:
+    if (split := split_encodings(program)) is None:
         return None
     encodings, rest = split
     carried = carried_by(program.terms)

@@ -12,6 +12,7 @@ from tfqnn.compiler.paulis import carried_by
 from tfqnn.compiler.program import Program
 from tfqnn.engines.graph.angles import program_angles
 from tfqnn.engines.graph.chunks import in_chunks
+from tfqnn.engines.graph.encodings import coordinates, outer, waves_of
 from tfqnn.engines.graph.tensors import constant, multiply, size_of
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.tensor.contraction import contract
@@ -21,30 +22,10 @@ from tfqnn.engines.tensor.readout import by_group
 from tfqnn.planning import cost
 from tfqnn.planning.blocks import OBSERVABLES
 from tfqnn.planning.cost import Workload
-from tfqnn.planning.pauli_schedules import OUTPUT, Encoding, plan_fold, term_positions
+from tfqnn.planning.pauli_schedules import OUTPUT, plan_fold, term_positions
 
 # Each triples the coefficients. Beyond this the fold cannot win, and would only take long to plan.
 _MOST_ENCODED_QUBITS = 15
-
-
-def _coordinates(encoding: Encoding, waves: list[tf.Tensor]) -> tf.Tensor:
-    """A qubit's state in its encoding's basis, (groups, basis, rows), from each angle's (groups, 3, rows)."""
-    first, *others = (waves[position] for position in encoding.positions)
-    if not others:
-        return first
-    state = tf.matmul(constant((encoding.matrices[0] @ encoding.start).T, first), first)
-    for matrices, wave in zip(encoding.matrices[1:], others, strict=True):
-        state = tf.matmul(constant(np.concatenate(list(matrices), axis=1), first), _outer([wave, state]))
-    return state
-
-
-def _outer(vectors: list[tf.Tensor]) -> tf.Tensor:
-    """The Kronecker product of (groups, length, rows) tensors along their middle axis."""
-    if len(vectors) == 1:
-        return vectors[0]
-    left, right = _outer(vectors[: len(vectors) // 2]), _outer(vectors[len(vectors) // 2 :])
-    shape = [left.shape[0], left.shape[1] * right.shape[1], size_of(left, 2)]
-    return tf.reshape(left[:, :, None] * right[:, None], shape)
 
 
 def _split_point(lengths: list[int], results: int) -> int:
@@ -81,13 +62,13 @@ def plan_folded(program: Program, work: Workload) -> Plan | None:
         return contract(schedule, observables, operands, shared.shape[1])
 
     def evaluate(data: tf.Tensor, coefficients: tf.Tensor) -> tf.Tensor:
-        waves = tf.unstack(tf.stack([tf.ones_like(data), tf.cos(data), tf.sin(data)], 2))
-        states = [_coordinates(fold.encodings[qubit], waves) for qubit in qubits]
-        partial = multiply(coefficients, _outer(states[cut:]), (False, False), np.inf)
+        waves = waves_of(data)
+        states = [coordinates(fold.encodings[qubit], waves) for qubit in qubits]
+        partial = multiply(coefficients, outer(states[cut:]), (False, False), np.inf)
         if not cut:
             return partial
         partial = tf.reshape(partial, [work.groups, results, leading, size_of(data, 2)])
-        return tf.reduce_sum(partial * _outer(states[:cut])[:, None], 2)
+        return tf.reduce_sum(partial * outer(states[:cut])[:, None], 2)
 
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         data, shared = program_angles(program, features, weights, wrap=False)
