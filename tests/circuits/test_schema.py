@@ -231,7 +231,7 @@ def holding(op, wrap=None, levels=0):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "version 2.*upgrade tfqnn"),
+        ({"version": 99}, "version 99.*Upgrade tfqnn"),
         ({"qubits": [0, 0]}, "listed twice"),
         ({"qubits": list(range(10_001))}, "more than 10000 qubits"),
         ({"moments": None}, "moments must be of type list"),

@@ -172,8 +172,3 @@ def test_text_in_a_file_is_never_executed(tmp_path):
     with pytest.raises((ValueError, TypeError), match="operator"):
         keras.saving.load_model(edited(tmp_path, layer, '"sin"', code))
     assert not marker.exists()
-
-
-def test_a_newer_format_is_refused(tmp_path):
-    with pytest.raises((ValueError, TypeError), match="Upgrade tfqnn"):
-        keras.saving.load_model(edited(tmp_path, PQC(), '"format_version": 1', '"format_version": 2'))

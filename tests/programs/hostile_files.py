@@ -81,7 +81,7 @@ def model_cases(folder):
         return holding(["rx", [0], {"angle": tree}])
 
     edits = {
-        "a newer layer": (named, put(format_version=2), "Upgrade tfqnn"),
+        "a newer layer": (named, put(format_version=99), "Upgrade tfqnn"),
         "a newer circuit": (own, holding(turn, version=2), "upgrade tfqnn"),
         "depth": (named, put(depth=HUGE), "operations"),
         "depth and width": (named, put(depth=10**5, qubits=100), "operations"),

@@ -11,7 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfqnn.circuits import FORMAT_VERSION, Template, substitute
+from tfqnn.circuits import Template, substitute
 from tfqnn.compiler.frontend.realization import Realization, noisy_circuit
 from tfqnn.compiler.frontend.source import Source
 from tfqnn.engines.options import NaturalGradient, Options
@@ -20,6 +20,7 @@ from tfqnn.engines.simulation import Simulation
 from tfqnn.layers import saving
 from tfqnn.layers.explanation import explain
 from tfqnn.layers.saving import Built, Config
+from tfqnn.layers.versions import LAYER_FORMAT
 from tfqnn.planning.cost import Workload
 
 Shape = Sequence[int | None]
@@ -247,7 +248,7 @@ class QuantumLayer(keras.layers.Layer):
             "kernel_initializer": keras.initializers.serialize(self.kernel_initializer),
             "kernel_regularizer": keras.regularizers.serialize(self.kernel_regularizer),
             "kernel_constraint": keras.constraints.serialize(self.kernel_constraint),
-            "format_version": FORMAT_VERSION,
+            LAYER_FORMAT.field: LAYER_FORMAT.version,
         }
         return config | {"built": built and saving.save_built(built, config)}
 
@@ -258,11 +259,10 @@ class QuantumLayer(keras.layers.Layer):
 
     @classmethod
     def from_config(cls, config: Config) -> Self:
-        arguments = dict(config)
-        saving.check_version(arguments.pop("format_version", None))
         with saving.reading(cls.__name__):
-            del arguments["built"]
-            arguments["_saved"] = saving.load_built(config)
+            config = saving.upgraded(config)
+            arguments = {name: value for name, value in config.items() if name not in ("built", LAYER_FORMAT.field)}
+            arguments["_saved"] = saving.load_built(config["built"])
             arguments |= saving.load_options(config) | cls._load_arguments(config)
         # Not through Keras's own method, whose errors would print the whole circuit.
         return cls(**arguments)

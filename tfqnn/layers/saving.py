@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,7 +11,6 @@ from typing import Any, NoReturn
 import cirq
 
 from tfqnn.circuits import (
-    FORMAT_VERSION,
     Template,
     circuit_from_config,
     circuit_to_config,
@@ -22,16 +19,12 @@ from tfqnn.circuits import (
 )
 from tfqnn.compiler.frontend.realization import Noise, Realization
 from tfqnn.engines.options import NaturalGradient, Options
+from tfqnn.layers.versions import LAYER_FORMAT, Config, fingerprints
 from tfqnn.noise import DeviceNoise, GlobalDepolarizing, global_depolarizing
 
-Config = dict[str, Any]
 # While `reconfigure` copies a model, the options travel apart from the configs, as some cannot be saved.
 COPYING: ContextVar[bool] = ContextVar("copying", default=False)
 _SAMPLER = "sampler"
-_CIRCUIT_ARGUMENTS = (
-    *("circuit", "input_symbols", "weight_symbols", "observables", "observable"),
-    *("ansatz", "depth", "encoding", "qubits", "reupload", "input_scaling"),
-)
 
 
 @dataclass(frozen=True)
@@ -89,14 +82,6 @@ def reading(layer_class: str) -> Iterator[None]:
         raise ValueError(f"The saved {layer_class} is damaged: {type(error).__name__}: {error}") from error
 
 
-def check_version(version: Any) -> None:
-    if version != FORMAT_VERSION:
-        raise ValueError(
-            f"The layer was saved in format version {version!r}, and this tfqnn reads version {FORMAT_VERSION}. "
-            "Upgrade tfqnn."
-        )
-
-
 def save_choice(choice: str | cirq.AbstractCircuit) -> str | Config:
     """An ansatz or an encoding."""
     return choice if isinstance(choice, str) else circuit_to_config(choice)
@@ -106,18 +91,11 @@ def load_choice(saved: Any) -> str | cirq.AbstractCircuit:
     return circuit_from_config(saved) if isinstance(saved, dict) else saved
 
 
-def _fingerprints(config: Config) -> list[str]:
-    """Of the arguments that decide the circuit, and of those that decide the noisy circuit."""
-    groups = (_CIRCUIT_ARGUMENTS, (*_CIRCUIT_ARGUMENTS, "noise"))
-    texts = (json.dumps([config.get(name) for name in names], sort_keys=True) for names in groups)
-    return [hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts]
-
-
 def save_built(built: Built, config: Config) -> Config:
     noisy = None if COPYING.get() else built.realization
     return {
         "features": built.features,
-        "fingerprints": _fingerprints(config),
+        "fingerprints": fingerprints(config),
         "template": built.template and template_to_config(built.template),
         "realization": noisy
         and {"circuit": circuit_to_config(noisy.circuit), "placement": list(map(list, noisy.placement))},
@@ -131,15 +109,24 @@ def _load_realization(saved: Config) -> Realization:
     return Realization(circuit_from_config(saved["circuit"]), tuple(map(tuple, placement)))
 
 
-def load_built(config: Config) -> Built | None:
-    """Leaves out what an edit of the config has outdated, so that the edit is honoured."""
-    if (saved := config["built"]) is None:
-        return None
-    same_circuit, same_noise = (a == b for a, b in zip(saved["fingerprints"], _fingerprints(config), strict=True))
-    if not same_circuit:
+def upgraded(saved: Config) -> Config:
+    """A config of any version in today's form, without what an edit has outdated, so that the edit is honoured."""
+    config = LAYER_FORMAT.upgraded(saved)
+    if config["built"] is None:
+        return config
+    then, now = saved["built"]["fingerprints"], fingerprints(saved)
+    if then[0] != now[0]:
+        return config | {"built": None}
+    if then[1] != now[1]:
+        return config | {"built": config["built"] | {"realization": None}}
+    return config
+
+
+def load_built(saved: Config | None) -> Built | None:
+    if saved is None:
         return None
     template = saved["template"] and template_from_config(saved["template"])
-    realization = _load_realization(saved["realization"]) if saved["realization"] and same_noise else None
+    realization = _load_realization(saved["realization"]) if saved["realization"] else None
     return Built(saved["features"], template, realization)
 
 

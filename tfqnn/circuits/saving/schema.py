@@ -16,9 +16,11 @@ from tfqnn.circuits.checks import MAX_OPERATIONS, MAX_QUBITS
 from tfqnn.circuits.saving.operations import MomentLoader, load_qubit_indices, save_moments
 from tfqnn.circuits.saving.qubits import load_qubit, save_qubit
 from tfqnn.circuits.saving.values import expect, expect_list, expect_number
+from tfqnn.circuits.saving.versions import Format
 from tfqnn.circuits.symbols import symbol_names
 
-FORMAT_VERSION = 1
+CIRCUIT_FORMAT = Format("version")  # of circuits, templates and observables
+FORMAT_VERSION = CIRCUIT_FORMAT.version
 _PAULIS = {"X": cirq.X, "Y": cirq.Y, "Z": cirq.Z}
 _SYMBOL_FIELDS = ("input_symbols", "weight_symbols", "scale_symbols")
 
@@ -51,7 +53,7 @@ def circuit_from_config(config: dict[str, Any]) -> cirq.Circuit:
         a: ───Rx(w)───
     """
     with _explained("load the circuit"):
-        return _load_circuit(config)[0]
+        return _load_circuit(CIRCUIT_FORMAT.upgraded(config))[0]
 
 
 def observables_to_config(observables: Sequence[cirq.PauliSum]) -> dict[str, Any]:
@@ -73,7 +75,7 @@ def observables_to_config(observables: Sequence[cirq.PauliSum]) -> dict[str, Any
 def observables_from_config(config: dict[str, Any]) -> list[cirq.PauliSum]:
     """Inverts `observables_to_config`, and raises a `ValueError` for anything that it could not have written."""
     with _explained("load the observables"):
-        return _load_observables(config)
+        return _load_observables(CIRCUIT_FORMAT.upgraded(config))
 
 
 def qubits_to_config(qubits: Sequence[cirq.Qid]) -> list[Any]:
@@ -108,7 +110,7 @@ def template_to_config(template: Template) -> dict[str, Any]:
 def template_from_config(config: dict[str, Any]) -> Template:
     """Inverts `template_to_config`, and raises a `ValueError` if the symbols and the circuit do not agree."""
     with _explained("load the circuit"):
-        return _load_template(config)
+        return _load_template(CIRCUIT_FORMAT.upgraded(config))
 
 
 @contextlib.contextmanager
@@ -128,15 +130,7 @@ def _field(config: Any, name: str) -> Any:
 
 
 def _header(qubits: Sequence[cirq.Qid]) -> dict[str, Any]:
-    return {"version": FORMAT_VERSION, "qubits": [save_qubit(qubit) for qubit in qubits]}
-
-
-def _load_header(config: Any) -> list[cirq.Qid]:
-    version = expect(_field(config, "version"), int, "The format version")
-    if not 1 <= version <= FORMAT_VERSION:
-        advice = " It was saved by a newer release: upgrade tfqnn." if version > FORMAT_VERSION else ""
-        raise ValueError(f"It has format version {version}, but this tfqnn reads version {FORMAT_VERSION}.{advice}")
-    return _load_qubits(_field(config, "qubits"))
+    return {"version": CIRCUIT_FORMAT.version, "qubits": [save_qubit(qubit) for qubit in qubits]}
 
 
 def _load_qubits(config: Any) -> list[cirq.Qid]:
@@ -155,7 +149,7 @@ def _save_circuit(circuit: cirq.AbstractCircuit, qubits: Sequence[cirq.Qid]) -> 
 
 
 def _load_circuit(config: Any) -> tuple[cirq.Circuit, list[cirq.Qid]]:
-    qubits = _load_header(config)
+    qubits = _load_qubits(_field(config, "qubits"))
     return cirq.Circuit.from_moments(*MomentLoader(qubits).load(_field(config, "moments"))), qubits
 
 
@@ -197,7 +191,7 @@ def _load_term(saved: Any, qubits: Sequence[cirq.Qid]) -> cirq.PauliString:
 
 
 def _load_observables(config: Any) -> list[cirq.PauliSum]:
-    qubits = _load_header(config)
+    qubits = _load_qubits(_field(config, "qubits"))
     sums = [expect_list(terms, "An observable") for terms in expect_list(_field(config, "sums"), "The observables")]
     if sum(max(1, len(terms)) for terms in sums) > MAX_OPERATIONS:
         raise ValueError(f"They have more than {MAX_OPERATIONS} terms.")

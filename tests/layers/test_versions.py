@@ -1,0 +1,57 @@
+"""Files of every release load whole, also once later releases have changed the format."""
+
+import json
+import zipfile
+
+import keras
+import pytest
+
+from tests.layers.test_saving import FROZEN
+from tfqnn.circuits.saving import schema
+from tfqnn.circuits.saving.versions import Format
+from tfqnn.layers import PQC, saving, versions
+from tfqnn.layers.versions import LAYER_FORMAT
+from tfqnn.noise import melbourne
+
+
+def released_layers():
+    with zipfile.ZipFile(FROZEN.with_suffix(".keras")) as archive:
+        layers = json.loads(archive.read("config.json"))["config"]["layers"]
+    return [layer for layer in layers if "format_version" in layer["config"]]
+
+
+def test_each_version_takes_the_migrations_after_it_in_order():
+    chain = Format("v", tuple(lambda old, step=step: old | {"steps": old["steps"] + step} for step in "abc"))
+    found = [chain.upgraded({"v": version, "steps": ""}) for version in (1, 2, 3, 4)]
+    assert found == [{"v": 4, "steps": steps} for steps in ("abc", "bc", "c", "")]
+
+
+@pytest.mark.parametrize(
+    ("version", "message"), [(LAYER_FORMAT.version + 1, "Upgrade tfqnn"), (0, "version 0"), (None, "format version")]
+)
+def test_an_unknown_version_is_refused(version, message):
+    with pytest.raises(ValueError, match=message):
+        PQC.from_config(PQC().get_config() | {"format_version": version})
+
+
+@pytest.mark.parametrize("is_later_release", [False, True])
+def test_a_released_file_keeps_its_circuits_and_its_routing(is_later_release, monkeypatch):
+    if is_later_release:  # with a new argument, a migration that rewrites an old one, and a new circuit format
+        migrations = (*LAYER_FORMAT.migrations, lambda old: old | {"new": "default", "depth": [old.get("depth")]})
+        monkeypatch.setattr(saving, "LAYER_FORMAT", Format(LAYER_FORMAT.field, migrations))
+        monkeypatch.setattr(versions, "LATER_CIRCUIT_ARGUMENTS", (*versions.LATER_CIRCUIT_ARGUMENTS, "new"))
+        monkeypatch.setattr(schema, "CIRCUIT_FORMAT", Format("version", (*schema.CIRCUIT_FORMAT.migrations, dict)))
+    configs = [keras.saving.deserialize_keras_object(layer["config"]) for layer in released_layers()]
+    kept = [saving.load_built(saving.upgraded(config)["built"]) for config in configs]
+    assert [built.realization is not None for built in kept] == [config["noise"] is not None for config in configs]
+    assert [built.template is not None for built in kept] == ["ansatz" in config for config in configs]
+    assert kept[0].realization.placement
+
+
+def test_an_edit_of_a_later_argument_is_noticed(monkeypatch):
+    monkeypatch.setattr(versions, "LATER_CIRCUIT_ARGUMENTS", ("seed",))
+    layer = PQC(noise=melbourne(), seed=0)
+    layer.build((None, 1))
+    config = layer.get_config()
+    assert saving.upgraded(config)["built"] == config["built"]
+    assert saving.upgraded(config | {"seed": 1})["built"] is None
