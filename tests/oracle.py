@@ -10,6 +10,7 @@ import sympy
 import tensorflow as tf
 
 import tfqnn
+from tfqnn.circuits.symbols import symbol_names
 
 HAS_TFQ = importlib.util.find_spec("tensorflow_quantum") is not None
 TFQ = pytest.param("tfq", marks=pytest.mark.skipif(not HAS_TFQ, reason="needs the tfq extra"))
@@ -137,7 +138,7 @@ def random_case(seed, gates=None, width=None, noisy=False):
             if cirq.num_qubits(placed) <= width:
                 circuit.append(placed.on(*(qubits[i] for i in rng.permutation(width)[: cirq.num_qubits(placed)])))
     circuit.append(cirq.rx(0.3 + i)(q) for i, q in enumerate(qubits))
-    used = sympy.symbols(tfqnn.circuits.symbol_names(circuit))  # Cirq's own list misses those of PhasedFSimGate
+    used = sympy.symbols(symbol_names(circuit))  # Cirq's own list misses those of PhasedFSimGate
     return Case(circuit, [s for s in x if s in used], [s for s in w if s in used], random_observables(rng, qubits))
 
 

@@ -6,7 +6,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 # Each level may import from itself and those before it, and none of the libraries beside it.
 LEVELS = [
-    ({"circuits"}, {"tensorflow", "keras"}),
+    ({"checks", "circuits"}, {"tensorflow", "keras"}),
     ({"noise"}, {"tensorflow", "keras"}),
     ({"compiler"}, {"tensorflow", "keras"}),
     ({"planning"}, {"tensorflow", "keras"}),

@@ -10,7 +10,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfqnn.circuits.checks import check_count
+from tfqnn.checks import check_count
 from tfqnn.layers import QuantumLayer
 
 __all__ = ["GeneralizationGap", "GradientNorm"]

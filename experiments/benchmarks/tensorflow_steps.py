@@ -84,8 +84,9 @@ def tfqnn_layer(work: Workload, w: np.ndarray, **options: Any) -> tfqnn.layers.Q
             **options,
         )
     elif work.amplitudes:
-        layer = tfqnn.layers.PQC(circuit, encoding="amplitude", observables=observables, **options)
-        w = w[[weights.index(sympy.Symbol(name)) for name in tfqnn.circuits.symbol_names(circuit)]]
+        layer = tfqnn.layers.PQC(
+            circuit, encoding="amplitude", observables=observables, weight_symbols=weights, **options
+        )
     else:
         layer = tfqnn.layers.CircuitLayer(circuit, features, observables, weight_symbols=weights, **options)
     layer.build(work.images or (work.rows, work.features))

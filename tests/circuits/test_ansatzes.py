@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 import sympy
 
-from tfqnn.circuits import assemble, random_circuit, substitute
+from tfqnn.circuits import assemble, random_circuit
+from tfqnn.circuits.symbols import substitute
 
 # Weights in one layer on n qubits, and its two-qubit gates on four, from Sim, Johnson and Aspuru-Guzik.
 FULL = "32 31 30 23 21 20 13 12 10 03 02 01"

@@ -5,8 +5,7 @@ import cirq
 import pytest
 import sympy
 
-from tfqnn.circuits import from_tree, symbols_of, to_tree
-from tfqnn.circuits.expressions import MAX_TREE_DEPTH, MAX_TREE_NODES, evaluate
+from tfqnn.circuits.expressions import MAX_TREE_DEPTH, MAX_TREE_NODES, evaluate, from_tree, symbols_of, to_tree
 
 x, y = sympy.symbols("x y")
 UNARY = "sin cos tan asin acos atan sinh cosh tanh asinh atanh exp log Abs sign floor ceiling erf sqrt"

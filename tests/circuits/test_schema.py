@@ -11,6 +11,14 @@ from hypothesis import strategies as st
 
 from tfqnn import circuits
 from tfqnn.circuits.saving import gate_table
+from tfqnn.circuits.saving.schema import (
+    observables_from_config,
+    observables_to_config,
+    qubits_from_config,
+    qubits_to_config,
+    template_from_config,
+    template_to_config,
+)
 
 t = sympy.Symbol("t")
 QUBITS = p, q, r = cirq.LineQubit.range(3)
@@ -177,12 +185,12 @@ def test_a_registered_gate_comes_back_as_itself(monkeypatch):
 def test_qubits_of_any_class_keep_their_order_and_match_between_files():
     named = [cirq.NamedQubit("q10"), cirq.NamedQid("q9", 2), cirq.GridQubit(-1, 2), cirq.LineQid(5, 2)]
     qubits = [Site(10, "a"), Site(9, "b"), Site(9, "a"), *named, cirq.ops.CleanQubit(0)]
-    loaded = circuits.qubits_from_config(through_json(circuits.qubits_to_config(qubits)))
+    loaded = qubits_from_config(through_json(qubits_to_config(qubits)))
     assert loaded == qubits
     assert [str(qubit) for qubit in loaded[:3]] == ["Site(10, 'a')", "Site(9, 'b')", "Site(9, 'a')"]
     assert sorted(range(8), key=loaded.__getitem__) == sorted(range(8), key=qubits.__getitem__)
-    assert circuits.qubits_to_config(loaded) == circuits.qubits_to_config(qubits)
-    (observable,) = circuits.observables_from_config(circuits.observables_to_config([cirq.Z(qubits[1])]))
+    assert qubits_to_config(loaded) == qubits_to_config(qubits)
+    (observable,) = observables_from_config(observables_to_config([cirq.Z(qubits[1])]))
     assert set(observable.qubits) < reloaded(cirq.Circuit(cirq.H.on_each(qubits))).all_qubits()
 
 
@@ -191,9 +199,9 @@ TEMPLATE = circuits.assemble(3, encoding="arcsin", ansatz="sim4", depth=1, qubit
 
 
 def test_observables_round_trip():
-    assert circuits.observables_from_config(through_json(circuits.observables_to_config(OBSERVABLES))) == OBSERVABLES
+    assert observables_from_config(through_json(observables_to_config(OBSERVABLES))) == OBSERVABLES
     with pytest.raises(ValueError, match="must be a number"):
-        circuits.observables_to_config([cirq.PauliString(cirq.Z(p), coefficient=t)])
+        observables_to_config([cirq.PauliString(cirq.Z(p), coefficient=t)])
 
 
 @pytest.mark.parametrize(
@@ -205,7 +213,7 @@ def test_observables_round_trip():
     ],
 )
 def test_templates_round_trip(template):
-    assert circuits.template_from_config(through_json(circuits.template_to_config(template))) == template
+    assert template_from_config(through_json(template_to_config(template))) == template
 
 
 def test_version_1_still_loads():
@@ -253,14 +261,14 @@ def holding(op, wrap=None, levels=0):
 )
 def test_loading_names_the_cause(change, message):
     with pytest.raises(ValueError, match=f"Cannot load the circuit.*{message}"):
-        circuits.template_from_config(circuits.template_to_config(TEMPLATE) | change)
+        template_from_config(template_to_config(TEMPLATE) | change)
 
 
 FORMS = [
     *((circuits.circuit_to_config, circuits.circuit_from_config, cirq.Circuit(op)) for op in OPERATIONS),
-    (circuits.template_to_config, circuits.template_from_config, TEMPLATE),
-    (circuits.observables_to_config, circuits.observables_from_config, OBSERVABLES),
-    (circuits.qubits_to_config, circuits.qubits_from_config, [Site(1, p), Site(2, q), cirq.GridQubit(0, 0)]),
+    (template_to_config, template_from_config, TEMPLATE),
+    (observables_to_config, observables_from_config, OBSERVABLES),
+    (qubits_to_config, qubits_from_config, [Site(1, p), Site(2, q), cirq.GridQubit(0, 0)]),
 ]
 WORDS = st.sampled_from(["angle", "phase", "complex", "array", "qid", "tagged", "repeated", "pow", "add", "x", "rx"])
 JSON = st.recursive(

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import sympy
 
-from tfqnn.circuits import natural_key, substitute, symbol_names
+from tfqnn.circuits.symbols import natural_key, substitute, symbol_names
 
 a, b = sympy.symbols("a b")
 p, q, r = cirq.LineQubit.range(3)

@@ -11,7 +11,7 @@ import numpy as np
 
 from tfqnn.analysis.sampling import random_generator
 from tfqnn.callbacks import GeneralizationGap
-from tfqnn.circuits.checks import check_count
+from tfqnn.checks import check_count
 from tfqnn.datasets import random_labels
 
 

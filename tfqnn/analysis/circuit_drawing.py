@@ -11,7 +11,7 @@ from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle, Rectangle
 
-from tfqnn.circuits.checks import check_count
+from tfqnn.checks import check_count
 from tfqnn.layers import QuantumLayer
 
 _UNIT_INCHES, _FONT_POINTS = 0.42, 8

@@ -11,8 +11,8 @@ import cirq
 import numpy as np
 
 from tfqnn.analysis.sampling import Ansatz, bare_template, random_generator, random_weights
+from tfqnn.checks import check_count
 from tfqnn.circuits import Template
-from tfqnn.circuits.checks import check_count
 from tfqnn.engines.probe import Probe
 
 _OBSERVABLES = {

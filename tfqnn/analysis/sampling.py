@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import cirq
 import numpy as np
 
+from tfqnn.checks import check_count
 from tfqnn.circuits import Template, assemble
-from tfqnn.circuits.checks import check_count
-from tfqnn.circuits.placement import choose_qubits
+from tfqnn.circuits.pieces import choose_qubits
 from tfqnn.circuits.registry import ANSATZ_REGISTRY
 
 Ansatz = str | cirq.AbstractCircuit

@@ -7,7 +7,8 @@ import cirq
 import numpy as np
 import sympy
 
-from tfqnn.circuits.checks import check_count, check_size
+from tfqnn.checks import check_count
+from tfqnn.circuits.limits import check_size
 
 Ansatz = Callable[[Sequence[cirq.Qid], int, Iterator[sympy.Symbol]], Iterator[cirq.Operation]]
 """Takes the qubits, the index of the layer and a supply of fresh weights."""

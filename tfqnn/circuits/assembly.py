@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import cirq
 import sympy
 
+from tfqnn.checks import check_count
 from tfqnn.circuits.amplitudes import MAX_AMPLITUDE_QUBITS, state_preparation
 from tfqnn.circuits.ansatzes import ANSATZES
-from tfqnn.circuits.checks import check_count, check_size
 from tfqnn.circuits.encodings import AMPLITUDE, ENCODINGS
-from tfqnn.circuits.placement import Block, build_block, choose_qubits
+from tfqnn.circuits.limits import check_size
+from tfqnn.circuits.pieces import Piece, build_piece, choose_qubits
 from tfqnn.circuits.registry import ANSATZ_REGISTRY, ENCODING_REGISTRY, Builder
 from tfqnn.circuits.symbols import natural_key, substitute, symbol_names
 
@@ -58,19 +59,19 @@ def assemble(
 ) -> Template:
     """Builds a layer's circuit, with features named x0, x1, ..., weights w0, w1, ... and scales s0, s1, ....
 
-    Features that do not fit into one upload go in turns, the last padded with zeros. An ansatz block follows
-    every turn, because two rotations in a row about one axis would only add their features together.
+    Features that do not fit into one upload go in turns, the last padded with zeros. A repeat of the ansatz
+    follows every turn, because two rotations in a row about one axis would only add their features together.
 
     Args:
         features: The number of features.
         encoding: A name, or a circuit whose symbols bind the features in natural name order.
-        ansatz: A name, or a circuit whose symbols are the weights. Each block gets fresh weights.
-        depth: The number of blocks after the last turn or, with `reupload`, of passes over all turns.
+        ansatz: A name, or a circuit whose symbols are the weights. Each repeat gets fresh weights.
+        depth: The number of repeats after the last turn or, with `reupload`, of passes over all turns.
         qubits: A count or the qubits. By default those of the given circuits, else one per feature
             (with amplitude encoding, as few as hold the features).
         reupload: Whether to upload the features `depth` times.
         input_scaling: Whether each upload of each feature is multiplied by a weight of its own.
-        weight_symbols: The order of an ansatz circuit's symbols within each block.
+        weight_symbols: The order of an ansatz circuit's symbols within each repeat.
 
     Raises:
         ValueError: If an argument is invalid, or does not fit the others.
@@ -90,24 +91,24 @@ def assemble(
     check_size(max(features, depth))
 
     weights, scales = _Fresh("w"), _Fresh("s")
-    blocks = _ansatz_blocks(trainer, register, weights, weight_symbols)
+    repeats = _ansatz_repeats(trainer, register, weights, weight_symbols)
     if is_amplitude:
         _check_amplitude(features, len(register), reupload or input_scaling)
         inputs = [f"a{index}" for index in range(2 ** len(register) - 1)]
         turns, uploads = 1, iter([state_preparation(register, inputs)])
     else:
         inputs = [f"x{index}" for index in range(features)]
-        upload = build_block("encoding", ENCODINGS[encoder] if isinstance(encoder, str) else encoder, register)
+        upload = build_piece("encoding", ENCODINGS[encoder] if isinstance(encoder, str) else encoder, register)
         _check_takes_features(upload.symbols)
         passes = depth if reupload else 1
         turns = passes * -(-features // len(upload.symbols))
         uploads = (turn for _ in range(passes) for turn in _turns(upload, inputs, scales if input_scaling else None))
 
-    first_upload, first_block = next(uploads), next(blocks)
-    further_blocks = 0 if reupload else depth - 1
-    check_size(turns * _size(first_upload) + (turns + further_blocks) * _size(first_block))
-    parts = [first_upload, first_block, *(part for turn in uploads for part in (turn, next(blocks)))]
-    parts += itertools.islice(blocks, further_blocks)
+    first_upload, first_repeat = next(uploads), next(repeats)
+    further_repeats = 0 if reupload else depth - 1
+    check_size(turns * _size(first_upload) + (turns + further_repeats) * _size(first_repeat))
+    parts = [first_upload, first_repeat, *(part for turn in uploads for part in (turn, next(repeats)))]
+    parts += itertools.islice(repeats, further_repeats)
     return Template(
         circuit=cirq.Circuit.from_moments(*itertools.chain.from_iterable(parts)),
         qubits=register,
@@ -134,17 +135,17 @@ class _Fresh(Iterator[sympy.Symbol]):
         return sympy.Symbol(self.names[-1])
 
 
-def _ansatz_blocks(
+def _ansatz_repeats(
     ansatz: Builder | str, qubits: tuple[cirq.Qid, ...], weights: _Fresh, order: Sequence[str | sympy.Symbol] | None
 ) -> Iterator[cirq.Circuit]:
     if isinstance(ansatz, str):
         return (cirq.Circuit(ANSATZES[ansatz](qubits, layer, weights)) for layer in itertools.count())
-    block = build_block("ansatz", ansatz, qubits)
-    names = block.symbols if order is None else _checked_order(order, block.symbols)
-    return (substitute(block.circuit, {name: next(weights) for name in names}) for _ in itertools.count())
+    piece = build_piece("ansatz", ansatz, qubits)
+    names = piece.symbols if order is None else _checked_order(order, piece.symbols)
+    return (substitute(piece.circuit, {name: next(weights) for name in names}) for _ in itertools.count())
 
 
-def _turns(upload: Block, inputs: Sequence[str], scales: _Fresh | None) -> Iterator[cirq.Circuit]:
+def _turns(upload: Piece, inputs: Sequence[str], scales: _Fresh | None) -> Iterator[cirq.Circuit]:
     slots = sorted(upload.symbols, key=natural_key)
     for start in range(0, len(inputs), len(slots)):
         values = [sympy.Symbol(name) for name in inputs[start : start + len(slots)]]

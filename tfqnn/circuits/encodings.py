@@ -7,7 +7,7 @@ import cirq
 import sympy
 
 from tfqnn.circuits.ansatzes import zz
-from tfqnn.circuits.checks import check_size
+from tfqnn.circuits.limits import check_size
 
 AMPLITUDE = "amplitude"
 """The one encoding whose angles are not features: see `amplitudes`."""

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tfqnn.circuits.checks import check_count
+from tfqnn.checks import check_count
 
 Samples = tuple[np.ndarray, np.ndarray]
 Split = tuple[Samples, Samples]

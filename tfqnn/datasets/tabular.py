@@ -3,7 +3,7 @@
 import keras
 import numpy as np
 
-from tfqnn.circuits.checks import check_count
+from tfqnn.checks import check_count
 from tfqnn.datasets.sampling import Samples, Split, balanced_subset, generator, stratified_split
 from tfqnn.models.tabular import WEIGHT_RANGE, qenn, qnnn
 

@@ -9,7 +9,7 @@ from typing import Any
 import cirq
 import numpy as np
 
-from tfqnn.circuits.checks import check_count
+from tfqnn.checks import check_count
 from tfqnn.compiler.frontend.realization import Noise
 from tfqnn.engines.table import Engine, engine_for, engines_that
 from tfqnn.noise import DeviceNoise

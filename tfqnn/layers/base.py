@@ -11,7 +11,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfqnn.circuits import Template, substitute
+from tfqnn.circuits import Template
+from tfqnn.circuits.symbols import substitute
 from tfqnn.compiler.frontend.realization import Realization, noisy_circuit
 from tfqnn.compiler.frontend.source import Source
 from tfqnn.engines.options import NaturalGradient, Options

@@ -13,8 +13,8 @@ import cirq
 import keras
 import tensorflow as tf
 
+from tfqnn.checks import check_count
 from tfqnn.circuits import Template
-from tfqnn.circuits.checks import check_count
 from tfqnn.compiler.frontend.source import Source
 from tfqnn.engines.graph.tensors import size_of, transpose
 from tfqnn.engines.options import NaturalGradient, Options

@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from tfqnn import circuits
 from tfqnn.circuits import Template
+from tfqnn.circuits.saving.schema import observables_from_config, observables_to_config
 from tfqnn.compiler.frontend.source import Source, as_observables, template_of
 from tfqnn.engines.graph.tensors import size_of, transpose_narrow
 from tfqnn.layers.base import QuantumLayer, Shape
@@ -110,14 +111,14 @@ class CircuitLayer(DenseLike):
             "circuit": circuits.circuit_to_config(template.circuit),
             "input_symbols": list(template.input_symbols),
             "weight_symbols": list(template.weight_symbols),
-            "observables": circuits.observables_to_config(self._given.observables),
+            "observables": observables_to_config(self._given.observables),
         }
 
     @classmethod
     def _load_arguments(cls, config: Config) -> Config:
         return {
             "circuit": circuits.circuit_from_config(config["circuit"]),
-            "observables": circuits.observables_from_config(config["observables"]),
+            "observables": observables_from_config(config["observables"]),
         }
 
 

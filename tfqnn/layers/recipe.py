@@ -10,8 +10,15 @@ from typing import Any
 import cirq
 
 from tfqnn import circuits
+from tfqnn.checks import check_count
 from tfqnn.circuits import Template
-from tfqnn.circuits.checks import check_count
+from tfqnn.circuits.assembly import check_choices
+from tfqnn.circuits.saving.schema import (
+    observables_from_config,
+    observables_to_config,
+    qubits_from_config,
+    qubits_to_config,
+)
 from tfqnn.compiler.frontend.source import Source, as_names, as_observables, check_simulable
 from tfqnn.layers.saving import Config, load_choice, save_choice
 
@@ -21,11 +28,11 @@ Choice = str | cirq.AbstractCircuit
 _CODECS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     "ansatz": (save_choice, load_choice),
     "encoding": (save_choice, load_choice),
-    "observables": (circuits.observables_to_config, circuits.observables_from_config),
+    "observables": (observables_to_config, observables_from_config),
     "weight_symbols": (list, list),
     "qubits": (
-        lambda qubits: qubits if isinstance(qubits, int) else circuits.qubits_to_config(qubits),
-        lambda saved: saved if isinstance(saved, int) else circuits.qubits_from_config(saved),
+        lambda qubits: qubits if isinstance(qubits, int) else qubits_to_config(qubits),
+        lambda saved: saved if isinstance(saved, int) else qubits_from_config(saved),
     ),
 }
 
@@ -44,7 +51,7 @@ class Recipe:
     def checked(self, knows_names: bool, observables_argument: str = "observables") -> Recipe:
         """A copy that no later change to the user's objects can affect. A loaded layer need not know its names."""
         if knows_names:
-            circuits.check_choices(self.encoding, self.ansatz)
+            check_choices(self.encoding, self.ansatz)
         check_count("depth", self.depth)
         changes: dict[str, Any] = {"depth": int(self.depth)}
         for argument in ("ansatz", "encoding"):

@@ -10,13 +10,8 @@ from typing import Any, NoReturn
 
 import cirq
 
-from tfqnn.circuits import (
-    Template,
-    circuit_from_config,
-    circuit_to_config,
-    template_from_config,
-    template_to_config,
-)
+from tfqnn.circuits import Template, circuit_from_config, circuit_to_config
+from tfqnn.circuits.saving.schema import template_from_config, template_to_config
 from tfqnn.compiler.frontend.realization import Noise, Realization
 from tfqnn.engines.options import NaturalGradient, Options
 from tfqnn.layers.versions import LAYER_FORMAT, Config, fingerprints

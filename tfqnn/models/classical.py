@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import keras
 
-from tfqnn.circuits.checks import check_count
+from tfqnn.checks import check_count
 from tfqnn.models.stack import Stack, Widths, as_image_shape, as_widths
 
 

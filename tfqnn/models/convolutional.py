@@ -9,7 +9,7 @@ import keras
 import sympy
 
 from tfqnn.activations import centered_angle, polar_angle
-from tfqnn.circuits.checks import check_count
+from tfqnn.checks import check_count
 from tfqnn.layers import QFEConv2D
 from tfqnn.layers.recipe import Choice
 from tfqnn.models.stack import Stack, Widths, as_image_shape, as_widths

@@ -7,7 +7,7 @@ from typing import Any
 
 import keras
 
-from tfqnn.circuits.checks import check_count
+from tfqnn.checks import check_count
 
 Widths = int | Sequence[int]
 

@@ -9,8 +9,8 @@ import cirq
 import keras
 import sympy
 
+from tfqnn.checks import check_count
 from tfqnn.circuits.ansatzes import ANSATZES
-from tfqnn.circuits.checks import check_count
 from tfqnn.circuits.encodings import ENCODINGS
 from tfqnn.circuits.symbols import names_in_order
 from tfqnn.layers import AngleScaling, CircuitLayer

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from tfqnn.noise import checks
+from tfqnn import checks
 from tfqnn.noise.transpiler.natives import CALIBRATED_GATES
 
 TABLE_VERSION = 1

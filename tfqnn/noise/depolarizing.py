@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 import cirq
 import numpy as np
 
+from tfqnn import checks
 from tfqnn.circuits import register_gate
-from tfqnn.noise import checks
 from tfqnn.noise.calibration import MAX_QUBITS
 
 

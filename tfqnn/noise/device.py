@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import cirq
 
-from tfqnn.noise import checks, display
+from tfqnn import checks
+from tfqnn.noise import display
 from tfqnn.noise.calibration import Calibration
 from tfqnn.noise.channels import gate_channels
 from tfqnn.noise.ibm import read_properties

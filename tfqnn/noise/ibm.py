@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from tfqnn.noise import checks
+from tfqnn import checks
 from tfqnn.noise.calibration import (
     COHERENCE_RANGE_US,
     DURATION_RANGE_NS,

@@ -11,7 +11,7 @@ import keras_tuner
 import tensorflow as tf
 from keras_tuner.errors import FailedTrialError, FatalValueError
 
-from tfqnn.circuits.checks import check_count
+from tfqnn.checks import check_count
 from tfqnn.layers import QuantumLayer
 from tfqnn.tuning.networks import adapt_network, compile_network, image_network, tabular_network
 from tfqnn.tuning.space import Space

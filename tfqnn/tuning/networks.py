@@ -11,7 +11,7 @@ import cirq
 import keras
 import numpy as np
 
-from tfqnn.circuits.checks import check_count
+from tfqnn.checks import check_count
 from tfqnn.circuits.encodings import AMPLITUDE
 from tfqnn.layers import PQC, QENN, AngleScaling, QFEConv2D
 

@@ -10,8 +10,8 @@ from typing import Any
 import cirq
 import keras_tuner
 
-from tfqnn.circuits import check_choices
-from tfqnn.circuits.checks import check_count
+from tfqnn.checks import check_count
+from tfqnn.circuits.assembly import check_choices
 from tfqnn.tuning.networks import check_observable
 
 

@@ -7,7 +7,7 @@ import cirq
 import numpy as np
 import sympy
 
-from tfqnn.circuits.checks import MAX_QUBITS
+from tfqnn.circuits.limits import MAX_QUBITS
 
 MAX_MATRIX_QUBITS = 5
 _PAULIS = "IXYZ"  # in the order of Cirq's Pauli masks

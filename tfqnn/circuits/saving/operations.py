@@ -15,8 +15,8 @@ from typing import Any
 
 import cirq
 
-from tfqnn.circuits.checks import MAX_OPERATIONS
 from tfqnn.circuits.decomposition import parts_of
+from tfqnn.circuits.limits import MAX_OPERATIONS
 from tfqnn.circuits.saving.gate_table import MAX_MATRIX_QUBITS, ROWS_BY_CLASS, ROWS_BY_NAME
 from tfqnn.circuits.saving.values import check_nesting, expect, expect_list, load_value, save_value
 from tfqnn.circuits.symbols import body_of

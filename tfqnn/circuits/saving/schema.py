@@ -12,7 +12,7 @@ from typing import Any
 import cirq
 
 from tfqnn.circuits.assembly import Template
-from tfqnn.circuits.checks import MAX_OPERATIONS, MAX_QUBITS
+from tfqnn.circuits.limits import MAX_OPERATIONS, MAX_QUBITS
 from tfqnn.circuits.saving.operations import MomentLoader, load_qubit_indices, save_moments
 from tfqnn.circuits.saving.qubits import load_qubit, save_qubit
 from tfqnn.circuits.saving.values import expect, expect_list, expect_number

@@ -12,9 +12,9 @@ import numpy as np
 import scipy.linalg
 import sympy
 
-from tfqnn.circuits.checks import check_size
 from tfqnn.circuits.decomposition import parts_of
 from tfqnn.circuits.expressions import Tree, from_tree, to_tree
+from tfqnn.circuits.limits import check_size
 from tfqnn.circuits.symbols import body_of, names_in_order
 from tfqnn.compiler.paulis import PAULI_GATES, ZERO, all_bits, basis_changes, parity_signs, pauli_basis, pauli_matrix
 from tfqnn.compiler.program import CNOT, Channel, Gate, GlobalDepolarization, Operation, Rotation

@@ -27,7 +27,7 @@ def normalized(features: tf.Tensor, qubits: int) -> tf.Tensor:
 
 
 def preparation_angles(amplitudes: tf.Tensor) -> tf.Tensor:
-    """The angles of `circuits.state_preparation` for amplitudes of any length: (2**n, ...) to (2**n - 1, ...)."""
+    """The angles of `state_preparation` for amplitudes of any length: (2**n, ...) to (2**n - 1, ...)."""
     length, groups, rows = amplitudes.shape[0], amplitudes.shape[1], size_of(amplitudes, 2)
     norms = tf.cast(tf.reshape(amplitudes, [length, groups * rows]), tf.float64)
     levels: list[tf.Tensor] = []

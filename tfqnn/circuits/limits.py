@@ -1,15 +1,7 @@
-"""Argument checks that several modules share."""
-
-import numbers
+"""How large a circuit may be."""
 
 # For circuits that are assembled, saved or loaded.
 MAX_QUBITS, MAX_OPERATIONS = 10_000, 1_000_000
-
-
-def check_count(argument: str, value: object, minimum: int = 1) -> None:
-    """Raises a `ValueError` unless `value` is an integer of at least `minimum`."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
-        raise ValueError(f"`{argument}` must be an integer of at least {minimum}. Received: {argument}={value!r}")
 
 
 def check_size(operations: int) -> None:

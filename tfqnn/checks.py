@@ -1,5 +1,6 @@
-"""Checks on untrusted values. Each returns the value, or raises a ValueError that names the field."""
+"""Checks on arguments and loaded values, for every package. A bad value gets a ValueError that names its field."""
 
+import math
 import numbers
 import reprlib
 from collections.abc import Mapping, Sequence
@@ -27,11 +28,21 @@ def probability(value: Any, field: str) -> float:
     return number(value, field, 0, 1)
 
 
+def _is_integer(value: Any, low: int, high: float) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool) and low <= int(value) <= high
+
+
 def integer(value: Any, field: str, low: int, high: int) -> int:
     """Checks for an integer from `low` to `high`."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not low <= value <= high:
+    if not _is_integer(value, low, high):
         raise invalid(field, f"an integer from {low} to {high}", value)
     return int(value)
+
+
+def check_count(argument: str, value: object, minimum: int = 1) -> None:
+    """Checks for an integer of at least `minimum`."""
+    if not _is_integer(value, minimum, math.inf):
+        raise ValueError(f"`{argument}` must be an integer of at least {minimum}. Received: {argument}={value!r}")
 
 
 def text(value: Any, field: str) -> str:

@@ -1,4 +1,4 @@
-"""Choosing a layer's qubits, and putting a user's gates on them."""
+"""The pieces of a layer's circuit: choosing its qubits, and putting an encoding or an ansatz on them."""
 
 import numbers
 from collections.abc import Iterable, Sequence
@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import cirq
 
-from tfqnn.circuits.checks import MAX_QUBITS, check_count
+from tfqnn.checks import check_count
+from tfqnn.circuits.limits import MAX_QUBITS
 from tfqnn.circuits.registry import Builder
 from tfqnn.circuits.symbols import names_in_order, symbol_names
 
 
-class Block(NamedTuple):
-    """One layer of an ansatz or one upload of an encoding, with its symbols in the order in which they are bound."""
+class Piece(NamedTuple):
+    """One repeat of an ansatz or one upload of an encoding, with its symbols in the order of their binding."""
 
     circuit: cirq.AbstractCircuit
     symbols: list[str]
@@ -49,19 +50,19 @@ def choose_qubits(
     return tuple(sorted(chosen))
 
 
-def build_block(argument: str, builder: Builder, qubits: tuple[cirq.Qid, ...]) -> Block:
+def build_piece(argument: str, builder: Builder, qubits: tuple[cirq.Qid, ...]) -> Piece:
     """Returns a builder's gates on the layer's qubits, with their symbols in order of first appearance."""
     built = builder if isinstance(builder, cirq.AbstractCircuit) else builder(list(qubits))
     if isinstance(built, cirq.AbstractCircuit):
-        return Block(_place(argument, built, qubits), symbol_names(built))
+        return Piece(_moved_onto(argument, built, qubits), symbol_names(built))
     try:
         contents = list(cirq.flatten_to_ops_or_moments(built))
     except TypeError as error:
         raise ValueError(f"The builder of `{argument}` must return a Cirq circuit or operations: {error}") from error
-    return Block(_place(argument, cirq.Circuit(contents), qubits), names_in_order(cirq.flatten_to_ops(contents)))
+    return Piece(_moved_onto(argument, cirq.Circuit(contents), qubits), names_in_order(cirq.flatten_to_ops(contents)))
 
 
-def _place(argument: str, circuit: cirq.AbstractCircuit, qubits: tuple[cirq.Qid, ...]) -> cirq.AbstractCircuit:
+def _moved_onto(argument: str, circuit: cirq.AbstractCircuit, qubits: tuple[cirq.Qid, ...]) -> cirq.AbstractCircuit:
     own = circuit.all_qubits()
     if own <= set(qubits):
         return circuit
