@@ -84,9 +84,9 @@ def tfqnn_layer(work: Workload, w: np.ndarray, **options: Any) -> tfqnn.layers.Q
             **options,
         )
     elif work.amplitudes:
-        layer = tfqnn.layers.PQC(
-            circuit, encoding="amplitude", observables=observables, weight_symbols=weights, **options
-        )
+        layer = tfqnn.layers.PQC(circuit, encoding="amplitude", observables=observables, **options)
+        order_of_appearance = [name for op in circuit.all_operations() for name in cirq.parameter_names(op)]
+        w = w[[weights.index(sympy.Symbol(name)) for name in order_of_appearance]]
     else:
         layer = tfqnn.layers.CircuitLayer(circuit, features, observables, weight_symbols=weights, **options)
     layer.build(work.images or (work.rows, work.features))
