@@ -28,7 +28,7 @@ def _commute(first: Rotation, second: Rotation) -> bool:
 
 @dataclass(frozen=True)
 class _Unit:
-    """An operation, or the rotations that one trainable gate was lowered to, which must share a block."""
+    """An operation, or the rotations that one trainable gate was lowered to, which must share a layer."""
 
     operations: list[Operation]
     trained: list[Rotation]

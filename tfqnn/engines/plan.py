@@ -24,8 +24,8 @@ class Plan:
     Attributes:
         run: Computes the outputs.
         summary: The method, in words.
-        cost: Estimated microseconds per step.
-        memory: Estimated peak bytes per step.
+        cost: Estimated microseconds per call, with its backward pass.
+        memory: Estimated peak bytes of such a call.
         state_qubits: The width of the widest state vector that it evolves for each row.
         suits_many_rows: Its time hardly grows with them.
     """

@@ -48,21 +48,21 @@ def _span(order: Sequence[int], block: Block) -> tuple[int, int] | None:
     return (start, stop) if stop - start == len(found) else None
 
 
-class _Planner:
-    def __init__(self, kernels: int, rows: int, rows_last: bool) -> None:
-        self.kernels, self.rows, self.rows_last = kernels, rows, rows_last
-        self.batch, self.innermost = (kernels, rows) if rows_last else (kernels * rows, 1)
+class _Scheduler:
+    def __init__(self, weight_sets: int, rows: int, rows_last: bool) -> None:
+        self.weight_sets, self.rows, self.rows_last = weight_sets, rows, rows_last
+        self.batch, self.innermost = (weight_sets, rows) if rows_last else (weight_sets * rows, 1)
 
     def _product_time(self, step: Product) -> float:
-        (outputs, inputs), matrices = step.shape, self.batch if step.per_row else self.kernels
+        (outputs, inputs), matrices = step.shape, self.batch if step.per_row else self.weight_sets
         before = step.before * self.batch // matrices
         return cost.product(matrices, inputs, outputs, before, step.after * self.innermost, turns=step.turns)
 
     def building_time(self, block: Block, per_row: bool) -> float:
         rotations = sum(isinstance(operation, Rotation) for operation in block.operations)
         dimension = prod(map(len, block.entering.values()))
-        for_rows = cost.building(self.kernels * min(self.rows + 16, 3 * self.rows), dimension, 1) if per_row else 0
-        return cost.building(self.kernels, dimension, rotations) + for_rows
+        for_rows = cost.building(self.weight_sets * min(self.rows + 16, 3 * self.rows), dimension, 1) if per_row else 0
+        return cost.building(self.weight_sets, dimension, rotations) + for_rows
 
     def _orders(self, axes: Axes, block: Block, next_use: dict[int, int]) -> Iterator[list[int]]:
         """Those worth trying, in which the block's axes stand side by side."""
@@ -133,7 +133,7 @@ class _Planner:
         first = [axis for block in later[:1] for axis in block.entering if axis != IMAGINARY]
         used = [axis for block in later for axis in block.entering]
         axes = {axis: path.axes[axis] for axis in (*first, *used, *path.axes) if axis in path.axes}
-        time = cost.gathering(self.kernels * self.rows * prod(axes.values()), self.rows)
+        time = cost.gathering(self.weight_sets * self.rows * prod(axes.values()), self.rows)
         return path.then(time, axes, replace(shuffle, inputs=path.axes, outputs=axes))
 
     def after_move(self, path: _Path, leading: Sequence[int]) -> _Path:
@@ -143,27 +143,33 @@ class _Planner:
         return path.then(time, axes, *moves)
 
     def after_phase(self, path: _Path, phase: Phase) -> _Path:
-        elements = self.kernels * self.rows * prod(path.axes.values())
+        elements = self.weight_sets * self.rows * prod(path.axes.values())
         time = 12 * cost.OP + elements * (3 * cost.ELEMENTWISE + cost.SINE / 2)
         return path.then(time, path.axes, replace(phase, axes=path.axes))
 
 
-def schedule(
-    items: Sequence[Item], axes: Axes, kernels: int, rows: int, *, rows_last: bool = False, leading: Sequence[int] = ()
+def schedule_items(
+    items: Sequence[Item],
+    axes: Axes,
+    weight_sets: int,
+    rows: int,
+    *,
+    rows_last: bool = False,
+    leading: Sequence[int] = (),
 ) -> Schedule:
-    """Lays out blocks and phases, for a tensor that starts with `axes` and has to end with the `leading` ones first."""
-    planner, blocks = _Planner(kernels, rows, rows_last), [item[0] for item in items if isinstance(item, tuple)]
+    """The steps for a tensor that starts with `axes` and has to end with the `leading` ones first."""
+    scheduler, blocks = _Scheduler(weight_sets, rows, rows_last), [item[0] for item in items if isinstance(item, tuple)]
     paths, sizes, building, done = [_Path(0, axes)], [prod(axes.values())], 0.0, 0
     for item in items:
         done += isinstance(item, tuple)
         later = blocks[done : done + _LOOKAHEAD]
         if isinstance(item, tuple):
-            paths = planner.after_block(paths, *item, later)
-            building += planner.building_time(*item)
+            paths = scheduler.after_block(paths, *item, later)
+            building += scheduler.building_time(*item)
         elif isinstance(item, Shuffle):
-            paths = [planner.after_shuffle(paths[0], item, later)]
+            paths = [scheduler.after_shuffle(paths[0], item, later)]
         else:
-            paths = [planner.after_phase(path, item) for path in paths]
+            paths = [scheduler.after_phase(path, item) for path in paths]
         sizes.append(prod(paths[0].axes.values()))
-    best = min((planner.after_move(path, leading) for path in paths), key=lambda path: path.time)
+    best = min((scheduler.after_move(path, leading) for path in paths), key=lambda path: path.time)
     return Schedule(best.steps, best.axes, rows, rows_last, best.time + building, sizes[0], max(sizes), sum(sizes))

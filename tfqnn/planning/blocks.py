@@ -80,7 +80,7 @@ class Factor:
 
 
 @dataclass(frozen=True, eq=False)
-class Recipe:
+class Factorization:
     """A matrix: the factors `before`, then `data`, then `after`; or `constant`, if it has no rotation."""
 
     constant: np.ndarray | None = None
@@ -108,7 +108,7 @@ def _kron_in_order(bases: dict[int, np.ndarray], stored: Sequence[int]) -> np.nd
 
 
 class Tabulator:
-    """Makes the recipes of one program's blocks."""
+    """Makes the factorizations of one program's blocks."""
 
     def __init__(self, program: Program, representation: Representation) -> None:
         self._program, self._representation = program, representation
@@ -134,7 +134,7 @@ class Tabulator:
         table = self._tables.setdefault((table.shape, table.tobytes()), table)
         return Factor(positions, self._representation.frequency * frequencies, table)
 
-    def recipes(self, block: Block, inputs: Sequence[int], outputs: Sequence[int]) -> list[Recipe]:
+    def factorizations(self, block: Block, inputs: Sequence[int], outputs: Sequence[int]) -> list[Factorization]:
         """The matrices whose product is the block's, for axes that stand in the given orders before and after it."""
         axes, holds_data = list(block.entering), self._program.holds_data
         table = _kron_in_order(block.entering, inputs)[None]
@@ -153,13 +153,13 @@ class Tabulator:
             table = (self._embed(operation, axes) @ table[:, None]).reshape(-1, *table.shape[1:])
         table = _kron_in_order({axis: block.leaving[axis].T for axis in axes}, outputs).T @ table
         if not rotations:
-            return [Recipe(constant=table[0])]
+            return [Factorization(constant=table[0])]
         factors.append(self._factor(rotations, table))
         if not with_data:
-            return [Recipe(before=factors)]
+            return [Factorization(before=factors)]
         starts = sorted(with_data)
         return [
-            Recipe(
+            Factorization(
                 before=factors[:start] if start == starts[0] else (),
                 data=factors[start],
                 after=factors[start + 1 : end],

@@ -1,4 +1,4 @@
-"""Plans how to read many Pauli strings from a state vector, four to a pass.
+"""Decides how to read many Pauli strings from a state vector, four to a pass.
 
 On real amplitudes a string is a signed permutation. Strings whose flips are independent split the basis into cosets
 {P_4^d P_3^c P_2^b P_1^a |r>}, and act on all of them by the same small matrices. So one gather that lines the cosets

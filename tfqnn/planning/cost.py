@@ -39,7 +39,8 @@ class Workload:
     is_training: bool = True
 
     @property
-    def kernels(self) -> int:
+    def weight_sets(self) -> int:
+        """How many sets of weights run side by side."""
         return self.groups * self.filters
 
     @property
@@ -68,7 +69,7 @@ def transposition(elements: int, runs: int, innermost: int) -> float:
 
 
 def building(batch: int, dimension: int, rotations: int) -> float:
-    """Building a block's matrix from its factors, for each of `batch` kernels or rows."""
+    """Building a block's matrix from its factors, for each of `batch` weight sets or rows."""
     per_entry = batch * (2 * ELEMENTWISE + (16 + dimension) * MULTIPLY_ADD) + 3 * ELEMENTWISE  # the last for its table
     return -(-rotations // 4) * dimension**2 * per_entry
 

@@ -1,4 +1,4 @@
-"""Plans how to carry a state forward, or observables backward, as a tensor with one Pauli axis per qubit.
+"""Schedules how to carry a state forward, or observables backward, as a tensor with one Pauli axis per qubit.
 
 An axis stores only the Paulis that both the state and the observables can have at that point.
 """
@@ -15,7 +15,7 @@ from tfqnn.compiler.ordering import order_to_finish_qubits
 from tfqnn.compiler.paulis import PauliSet, advance, carried_by
 from tfqnn.compiler.program import Operation, Program, idle_gates
 from tfqnn.compiler.readouts import IDENTITY
-from tfqnn.planning.axis_order import schedule
+from tfqnn.planning.axis_order import schedule_items
 from tfqnn.planning.blocks import EXPECTATIONS, Block
 from tfqnn.planning.cost import Workload
 from tfqnn.planning.fusion import fuse
@@ -71,14 +71,14 @@ def term_positions(program: Program, qubits: Sequence[int]) -> np.ndarray:
     return positions
 
 
-def plan_forward(program: Program, work: Workload) -> Schedule:
+def schedule_forward(program: Program, work: Workload) -> Schedule:
     """Carries each row's state from |0...0> to the terms."""
-    plans = []
+    candidates = []
     for operations in _orderings(program.operations, program.width):
         blocks = _wired_blocks(operations, program, [ZERO_STATE[:, None]] * program.width)
         items = [(block, any(map(program.holds_data, block.operations))) for block in blocks]
-        plans.append(schedule(items, {}, work.kernels, work.rows))
-    return min(plans, key=lambda plan: plan.cost)
+        candidates.append(schedule_items(items, {}, work.weight_sets, work.rows))
+    return min(candidates, key=lambda schedule: schedule.cost)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +96,7 @@ class Fold:
     schedule: Schedule
 
 
-def plan_fold(program: Program, work: Workload) -> Fold | None:
+def schedule_fold(program: Program, work: Workload) -> Fold | None:
     """None unless the data enters before anything entangles its qubits."""
     if (split := split_encodings(program)) is None:
         return None
@@ -104,12 +104,12 @@ def plan_fold(program: Program, work: Workload) -> Fold | None:
     carried = carried_by(program.terms)
     axes = {OUTPUT: program.outputs} | {qubit: len(paulis) for qubit, paulis in enumerate(carried)}
     axes = {axis: length for axis, length in axes.items() if length > 1}
-    plans = []
+    candidates = []
     for operations in _orderings(rest, program.width):
         items = []
         for block in _wired_blocks(operations, program, [encoding.basis for encoding in encodings])[::-1]:
             entering, leaving = ({q: basis.T for q, basis in side.items()} for side in (block.leaving, block.entering))
             items.append((Block(block.operations[::-1], entering, leaving), False))
-        plans.append(schedule(items, axes, work.kernels, 1, leading=[OUTPUT]))
-    best = min(plans, key=lambda plan: plan.cost)
+        candidates.append(schedule_items(items, axes, work.weight_sets, 1, leading=[OUTPUT]))
+    best = min(candidates, key=lambda schedule: schedule.cost)
     return Fold(encodings, [axis for axis in axes if axis != OUTPUT], best)

@@ -1,4 +1,4 @@
-"""The steps that a tensor plan is made of."""
+"""The steps that a schedule is made of."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ Step = Product | Transposition | Phase | Shuffle
 
 @dataclass(frozen=True, eq=False)
 class Schedule:
-    """Steps for a tensor of shape (kernels, rows, *axes), or with `rows_last` (kernels, *axes, rows).
+    """Steps for a tensor of shape (weight_sets, rows, *axes), or with `rows_last` (weight_sets, *axes, rows).
 
     Attributes:
         steps: What to do.
@@ -80,8 +80,8 @@ class Schedule:
         rows: How many it was planned for.
         rows_last: With shared matrices only, this makes every product a long one.
         cost: The estimated time.
-        first: The elements that the tensor starts with, per kernel and row.
-        largest: The most elements that the tensor has, per kernel and row.
+        first: The elements that the tensor starts with, per weight set and row.
+        largest: The most elements that the tensor has, per weight set and row.
         total: Its elements summed over the products: what a backward pass reads.
         has_fixed_rows: The tensor is known to have exactly `rows` of them.
     """

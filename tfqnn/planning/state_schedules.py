@@ -1,4 +1,4 @@
-"""Plans how to evolve a state vector."""
+"""Schedules how to evolve a state vector."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from tfqnn.compiler.paulis import PAULI_MATRICES, ZERO, about_z, by_kind, commut
 from tfqnn.compiler.program import CNOT, HADAMARD, Gate, Operation, Program, Rotation, idle_gates
 from tfqnn.compiler.readouts import X, Z
 from tfqnn.planning import cost
-from tfqnn.planning.axis_order import Item, schedule
+from tfqnn.planning.axis_order import Item, schedule_items
 from tfqnn.planning.blocks import AMPLITUDES, IMAGINARY, Block
 from tfqnn.planning.cost import Workload
 from tfqnn.planning.fusion import fuse
@@ -32,7 +32,7 @@ Method = Callable[[list[Operation], Axes], Schedule]
 
 
 @dataclass(frozen=True, eq=False)
-class StatePlan:
+class StateSchedule:
     """A schedule, which may start from two halves of the qubits that were evolved apart.
 
     Attributes:
@@ -64,8 +64,8 @@ def _rows_first(
     operations: list[Operation], axes: Axes, program: Program, work: Workload, width: int, leading: Sequence[int]
 ) -> Schedule:
     """Data rotations are fused into blocks, which then differ from row to row."""
-    return schedule(
-        list(_blocks(operations, set(axes), program, width)), axes, work.kernels, work.rows, leading=leading
+    return schedule_items(
+        list(_blocks(operations, set(axes), program, width)), axes, work.weight_sets, work.rows, leading=leading
     )
 
 
@@ -128,7 +128,7 @@ def _rows_last(
             items += (_shared_stage if gathers else _blocks)(stage, started, program, width)
         elif stage:
             items.append(Phase([operation for operation in stage if isinstance(operation, Rotation)], {}))
-    return schedule(items, axes, work.kernels, work.rows, rows_last=True, leading=leading)
+    return schedule_items(items, axes, work.weight_sets, work.rows, rows_last=True, leading=leading)
 
 
 def _best(methods: Sequence[Method], operations: list[Operation], axes: Axes) -> Schedule:
@@ -137,12 +137,12 @@ def _best(methods: Sequence[Method], operations: list[Operation], axes: Axes) ->
         sample = operations[(len(operations) - _LONGEST_SAMPLE) // 2 :][:_LONGEST_SAMPLE]
         whole = dict.fromkeys([IMAGINARY, *sorted({qubit for op in operations for qubit in op.qubits})], 2)
         methods = [min(methods, key=lambda method: method(sample, whole).cost)]
-    return min((method(operations, axes) for method in methods), key=lambda plan: plan.cost)
+    return min((method(operations, axes) for method in methods), key=lambda schedule: schedule.cost)
 
 
 def _widths(qubits: int, program: Program, work: Workload) -> tuple[int, ...]:
     """Those worth trying for the blocks. A wider one takes longer to build, and spares passes over the state."""
-    elements = work.kernels * work.rows * 2 ** (qubits + 1)
+    elements = work.weight_sets * work.rows * 2 ** (qubits + 1)
     # The widest blocks' tables must not outweigh the states, or memory would grow with depth.
     suits_widest = elements > 2**15 and len(program.rotations) * _WIDEST_TABLE <= max(_MOST_TABLES, 4 * elements)
     widths = (2, 3, 4) if elements <= 2**12 else (3, 4, 5) if suits_widest else (3, 4)
@@ -182,7 +182,7 @@ def _through_bond(operation: Operation, bond: int) -> list[list[Operation]] | No
     return sides[::-1] if side else sides
 
 
-def _cut(program: Program, work: Workload, leading: Sequence[int]) -> StatePlan:
+def _cut(program: Program, work: Workload, leading: Sequence[int]) -> StateSchedule:
     """Evolves two halves apart for as long as few gates have joined them, which keeps both far below full size."""
     middle = program.width // 2
     frontier = Frontier(program.operations)
@@ -214,15 +214,17 @@ def _cut(program: Program, work: Workload, leading: Sequence[int]) -> StatePlan:
     )
     joined = dict.fromkeys([*list(left.axes)[len(bonds) + 1 :], *list(right.axes)[len(bonds) :]], 2)
     main = _best_rows_first(rest, range(program.width), joined, program, work, leading)
-    joining = cost.product(work.kernels * work.rows, 2 ** (len(bonds) + 1), 2**middle, 1, 2 ** (len(joined) - middle))
-    return StatePlan(main, (left, right), len(bonds), main.cost + joining + 1.3 * (left.cost + right.cost))
+    joining = cost.product(
+        work.weight_sets * work.rows, 2 ** (len(bonds) + 1), 2**middle, 1, 2 ** (len(joined) - middle)
+    )
+    return StateSchedule(main, (left, right), len(bonds), main.cost + joining + 1.3 * (left.cost + right.cost))
 
 
-def _fastest(plans: list[StatePlan]) -> StatePlan:
-    return min(plans, key=lambda plan: plan.cost)
+def _fastest(candidates: list[StateSchedule]) -> StateSchedule:
+    return min(candidates, key=lambda schedule: schedule.cost)
 
 
-def plan_state(program: Program, work: Workload, leading: Sequence[int] = ()) -> StatePlan:
+def schedule_state(program: Program, work: Workload, leading: Sequence[int] = ()) -> StateSchedule:
     """The fastest of the known ways to the final state, by estimate. The `leading` axes end up first."""
     qubits, operations = range(program.width), list(program.operations)
     axes = dict.fromkeys([IMAGINARY, *(qubits if program.takes_state else ())], 2)
@@ -234,7 +236,7 @@ def plan_state(program: Program, work: Workload, leading: Sequence[int] = ()) ->
             partial(rows_last, width=w, gathers=way) for w in _widths(program.width, program, work)[-2:] for way in ways
         ]
         schedules.append(_best(methods, operations, axes))
-    plans = [StatePlan(main, (), 0, main.cost) for main in schedules]
+    candidates = [StateSchedule(main, (), 0, main.cost) for main in schedules]
     if program.width >= _NARROWEST_CUT and not program.takes_state:
-        plans.append(_cut(program, work, leading))
-    return _fastest(plans)
+        candidates.append(_cut(program, work, leading))
+    return _fastest(candidates)

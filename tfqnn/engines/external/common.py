@@ -1,4 +1,4 @@
-"""What the engines outside plain TensorFlow share: they run one circuit per kernel and row."""
+"""What the engines outside plain TensorFlow share: they run one circuit per weight set and row."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from tfqnn.compiler.readouts import Expectations
 from tfqnn.engines.graph.angles import program_angles
 from tfqnn.engines.graph.tensors import size_of
 from tfqnn.engines.plan import Plan, Run
-from tfqnn.engines.tensor.readout import by_group, by_kernel, combine
+from tfqnn.engines.tensor.readout import by_group, by_weight_set, combine
 
 # Takes the angles of each circuit, (circuits, angles), and a seed. Gives (circuits, terms or outcomes).
 RunCircuits = Callable[[tf.Tensor, tf.Tensor | None], tf.Tensor]
@@ -47,7 +47,7 @@ def circuit_by_circuit(program: Program, run_circuits: RunCircuits) -> Run:
         results = tf.ensure_shape(results, [None, len(program.terms) if reads_terms else program.outputs])
         results = tf.where(is_finite, results, tf.constant(np.nan, results.dtype))
         outputs = combine(program, results) if reads_terms else results
-        return by_group(by_kernel(outputs, groups * filters), weights, program.outputs)
+        return by_group(by_weight_set(outputs, groups * filters), weights, program.outputs)
 
     return run
 

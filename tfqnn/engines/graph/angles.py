@@ -51,7 +51,7 @@ def evaluate_angles(
     """The angles, shape (angles, groups * rows) if they hold features, else (angles, groups * filters).
 
     Args:
-        trees: At least one. All depend on a feature, or none does. One that mixes both needs a single kernel.
+        trees: At least one. All depend on a feature, or none does. One that mixes both needs a single weight set.
         program: Names the symbols.
         features: As a `Run` takes them.
         weights: As a `Run` takes them.
@@ -77,7 +77,7 @@ def evaluate_angles(
 
 
 def program_angles(program: Program, features: tf.Tensor, weights: tf.Tensor, *, wrap: bool) -> list[tf.Tensor]:
-    """The data angles (angles, groups, rows) and the shared angles (angles, kernels). Either may be empty."""
+    """The data angles (angles, groups, rows) and the shared angles (angles, weight_sets). Either may be empty."""
     return angles_of(list(program.data_angles), list(program.shared_angles), program, features, weights, wrap=wrap)
 
 

@@ -35,7 +35,7 @@ def shape_of(tensor: tf.Tensor) -> list[int | tf.Tensor]:
 
 
 def multiply(left: tf.Tensor, right: tf.Tensor, transposed: tuple[bool, bool], multiply_adds: float) -> tf.Tensor:
-    """A matrix product of about that many multiply-adds, by the kernel that suits its size."""
+    """A matrix product of about that many multiply-adds, by the op that suits its size."""
     product = partial(tf.matmul, transpose_a=transposed[0], transpose_b=transposed[1])
     rank = max(left.shape.rank, right.shape.rank)
     if rank == 2:

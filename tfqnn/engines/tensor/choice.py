@@ -69,11 +69,11 @@ def _whole_by_either(program: Program, work: Workload) -> Plan:
     if suits_paulis and _widest_operation(program) <= WIDEST_CHANNEL:
         # A pure state's density matrix only wins where the state vectors are large and the circuit is shallow.
         entanglers = sum(len(operation.qubits) > 1 for operation in program.operations)
-        is_large = program.width > 12 or work.rows * work.kernels * 2**program.width >= _MANY_AMPLITUDES
+        is_large = program.width > 12 or work.rows * work.weight_sets * 2**program.width >= _MANY_AMPLITUDES
         wants_density = is_large and entanglers <= 3 * program.width
         plans += [plan.on_engine("pauli") for plan in _pauli_plans(program, work, wants_density) if plan]
     # A state vector is at least written, squared and summed.
-    least = max(UNBEATABLE, work.rows * work.kernels * 2.0 ** min(program.width + 1, 900) * 3 * ELEMENTWISE)
+    least = max(UNBEATABLE, work.rows * work.weight_sets * 2.0 ** min(program.width + 1, 900) * 3 * ELEMENTWISE)
     if not any(plan.cost < least and plan.memory < MODEST_MEMORY for plan in plans):
         plans.append(_whole_by_state_vectors(program, work))
     return _best(plans, work)

@@ -43,10 +43,12 @@ def plan_polynomial(program: Program, work: Workload) -> Plan | None:
         return by_group(division.run(evaluate, data, [coefficients]), weights, program.outputs)
 
     gathered = polynomial.shared_monomials.size + 2 * len(polynomial.coefficients)
-    products = work.kernels * program.outputs * monomials
+    products = work.weight_sets * program.outputs * monomials
     time = (30 + polynomial.data_monomials.shape[1] + polynomial.shared_monomials.shape[1]) * cost.OP
-    time += (gathered + polynomial.data_monomials.size) * cost.GATHER + gathered * work.kernels * 2 * cost.ELEMENTWISE
+    time += (
+        gathered + polynomial.data_monomials.size
+    ) * cost.GATHER + gathered * work.weight_sets * 2 * cost.ELEMENTWISE
     time += work.rows * (per_row * cost.ELEMENTWISE + products * cost.MULTIPLY_ADD)
-    memory = 3 * (gathered * work.kernels + products + per_row * division.rows) * work.itemsize
+    memory = 3 * (gathered * work.weight_sets + products + per_row * division.rows) * work.itemsize
     summary = f"a closed form of {len(polynomial.coefficients):,} terms on {program.width} qubits"
     return Plan(run, summary, time, memory)

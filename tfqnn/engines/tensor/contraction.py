@@ -141,10 +141,10 @@ def _like(tensor: tf.Tensor, model: tf.Tensor) -> tf.Tensor:
     return tf.ensure_shape(_flat(tensor) if model.shape.rank == 1 else tensor, model.shape)
 
 
-def _pieces(plan: Schedule, kernels: int, undo: bool) -> list[tuple[_Sequence | _Loop, int]]:
+def _pieces(schedule: Schedule, weight_sets: int, undo: bool) -> list[tuple[_Sequence | _Loop, int]]:
     """The steps as sequences and loops, each with the number of operands that it takes."""
-    actions = [action_of(step, kernels, plan) for step in plan.steps]
-    learns = [step.has_angles for step in plan.steps]
+    actions = [action_of(step, weight_sets, schedule) for step in schedule.steps]
+    learns = [step.has_angles for step in schedule.steps]
     keys = [(type(action), str(vars(action)), flag) for action, flag in zip(actions, learns, strict=True)]
     pieces: list[tuple[_Sequence | _Loop, int]] = []
     for start, period, count in stretches(keys):
@@ -153,20 +153,22 @@ def _pieces(plan: Schedule, kernels: int, undo: bool) -> list[tuple[_Sequence | 
     return pieces
 
 
-def contract(plan: Schedule, state: tf.Tensor, operands: Operands, kernels: int, *, undo: bool = False) -> tf.Tensor:
-    """The tensor after the steps, as (kernels * rows, elements) or, with rows last, (kernels, elements, rows).
+def contract(
+    schedule: Schedule, state: tf.Tensor, operands: Operands, weight_sets: int, *, undo: bool = False
+) -> tf.Tensor:
+    """The tensor after the steps, as (weight_sets * rows, elements) or, with rows last, (weight_sets, elements, rows).
 
     Args:
-        plan: The steps.
+        schedule: The steps.
         state: The tensor before them.
         operands: What each step takes, in the order of the steps.
-        kernels: How many sets of weights the tensor holds.
+        weight_sets: How many sets of weights the tensor holds.
         undo: The steps are isometries, and the backward pass recovers each state from the next.
     """
     length = state.shape.num_elements()
     if length:
-        plan = replace(plan, rows=length // (kernels * plan.first), has_fixed_rows=True)
-    elements, pieces = prod(plan.axes.values()), _pieces(plan, kernels, undo)
+        schedule = replace(schedule, rows=length // (weight_sets * schedule.first), has_fixed_rows=True)
+    elements, pieces = prod(schedule.axes.values()), _pieces(schedule, weight_sets, undo)
     distinct = list({id(operand): operand for operand in operands}.values())
     places = {id(operand): place for place, operand in enumerate(distinct)}
 
@@ -191,6 +193,6 @@ def contract(plan: Schedule, state: tf.Tensor, operands: Operands, kernels: int,
             sums = [None if not each else each[0] if len(each) == 1 else tf.add_n(each) for each in terms]
             return [tf.reshape(upstream, tf.shape(start)), *sums]
 
-        return tf.reshape(state, [kernels, elements, -1] if plan.rows_last else [-1, elements]), gradient
+        return tf.reshape(state, [weight_sets, elements, -1] if schedule.rows_last else [-1, elements]), gradient
 
     return run(state, *distinct)

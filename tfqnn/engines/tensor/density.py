@@ -16,31 +16,31 @@ from tfqnn.engines.plan import Plan
 from tfqnn.engines.tensor.contraction import contract
 from tfqnn.engines.tensor.division import divide_rows
 from tfqnn.engines.tensor.matrices import BlockMatrices
-from tfqnn.engines.tensor.readout import by_group, by_kernel, combine
+from tfqnn.engines.tensor.readout import by_group, by_weight_set, combine
 from tfqnn.planning import cost
 from tfqnn.planning.blocks import EXPECTATIONS
 from tfqnn.planning.cost import Workload
-from tfqnn.planning.pauli_schedules import plan_forward, term_positions
+from tfqnn.planning.pauli_schedules import schedule_forward, term_positions
 
 
 def plan_density(program: Program, work: Workload) -> Plan:
-    schedule = plan_forward(program, work)
+    schedule = schedule_forward(program, work)
     row_matrices = sum(2 * prod(step.shape) for step in schedule.products if step.per_row)
-    kept = work.kernels * (schedule.total + row_matrices)
-    per_row = work.kernels * schedule.largest
+    kept = work.weight_sets * (schedule.total + row_matrices)
+    per_row = work.weight_sets * schedule.largest
     division = divide_rows(work, per_row, kept).with_lanes(per_row)
     part = replace(work, rows=division.rows_per_op)
-    schedule = schedule if part.rows == work.rows else plan_forward(program, part)
+    schedule = schedule if part.rows == work.rows else schedule_forward(program, part)
 
     @cache
     def matrices() -> BlockMatrices:
         return BlockMatrices(schedule.products, program, EXPECTATIONS, part)
 
     def simulate(data: tf.Tensor, *prepared: tf.Tensor) -> tf.Tensor:
-        start = tf.ones([work.kernels * size_of(data, 2), 1], data.dtype)
-        state = contract(schedule, start, matrices().finish(prepared, data), work.kernels)
+        start = tf.ones([work.weight_sets * size_of(data, 2), 1], data.dtype)
+        state = contract(schedule, start, matrices().finish(prepared, data), work.weight_sets)
         expectations = transpose(take(transpose(state), term_positions(program, list(schedule.axes))))
-        return by_kernel(combine(program, expectations), work.kernels)
+        return by_weight_set(combine(program, expectations), work.weight_sets)
 
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         data, shared = program_angles(program, features, weights, wrap=True)

@@ -87,7 +87,9 @@ def divide_states(work: Workload, per_row: float, kept_per_row: float) -> Divisi
     # With no backward pass a loop costs little, and it suits every batch size.
     serves = work.most_rows is not None and not work.is_training and lane <= 2 * work.rows
     has_many_parts = lane >= _MANY_ROWS and work.rows > _MANY_PARTS * lane
-    if work.kernels > 1 or not (serves or has_many_parts):  # every chunk would go through all the kernels' matrices
+    if work.weight_sets > 1 or not (
+        serves or has_many_parts
+    ):  # every chunk would go through the matrices of all weight sets
         return coarse.with_lanes(per_row)
     chunk = min(lane, coarse.chunk or lane)
     at_once = max(1, min(threads(), int(UNCHUNKED_ELEMENTS / kept_per_row / chunk)))

@@ -22,7 +22,7 @@ from tfqnn.engines.tensor.readout import by_group
 from tfqnn.planning import cost
 from tfqnn.planning.blocks import OBSERVABLES
 from tfqnn.planning.cost import Workload
-from tfqnn.planning.pauli_schedules import OUTPUT, plan_fold, term_positions
+from tfqnn.planning.pauli_schedules import OUTPUT, schedule_fold, term_positions
 
 # Each triples the coefficients. Beyond this the fold cannot win, and would only take long to plan.
 _MOST_ENCODED_QUBITS = 15
@@ -35,7 +35,7 @@ def _split_point(lengths: list[int], results: int) -> int:
 
 def plan_folded(program: Program, work: Workload) -> Plan | None:
     encoded = {qubit for turn in program.rotations if program.holds_data(turn) for qubit in turn.qubits}
-    if not 0 < len(encoded) <= _MOST_ENCODED_QUBITS or (fold := plan_fold(program, work)) is None:
+    if not 0 < len(encoded) <= _MOST_ENCODED_QUBITS or (fold := schedule_fold(program, work)) is None:
         return None
     schedule = fold.schedule
     qubits = [axis for axis in schedule.axes if axis != OUTPUT]
@@ -45,9 +45,9 @@ def plan_folded(program: Program, work: Workload) -> Plan | None:
     per_row = work.groups * (2 * results * leading + trailing)
     division = divide_rows(work, per_row, 2 * per_row)
     kept = schedule.total + 3 * schedule.largest
-    kernels = work.kernels
-    if kernels * kept > 2 * UNCHUNKED_ELEMENTS:
-        kernels = max(1, min(UNCHUNKED_ELEMENTS // kept, threads() * CACHED_ELEMENTS // schedule.largest))
+    weight_sets = work.weight_sets
+    if weight_sets * kept > 2 * UNCHUNKED_ELEMENTS:
+        weight_sets = max(1, min(UNCHUNKED_ELEMENTS // kept, threads() * CACHED_ELEMENTS // schedule.largest))
 
     @cache
     def matrices() -> BlockMatrices:
@@ -72,14 +72,14 @@ def plan_folded(program: Program, work: Workload) -> Plan | None:
 
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         data, shared = program_angles(program, features, weights, wrap=False)
-        coefficients = tf.reshape(in_chunks(pull_back, shared, [], kernels, axis=0), [work.groups, -1, trailing])
+        coefficients = tf.reshape(in_chunks(pull_back, shared, [], weight_sets, axis=0), [work.groups, -1, trailing])
         return by_group(division.run(evaluate, data, [coefficients]), weights, program.outputs)
 
     coefficients = work.groups * results * leading * trailing
     time = (
         schedule.cost + 60 * cost.OP + work.rows * (per_row * cost.ELEMENTWISE + coefficients * cost.MULTIPLY_ADD / 2)
     )
-    folding = kernels * kept
+    folding = weight_sets * kept
     memory = (folding + 4 * coefficients + 3 * per_row * division.rows) * work.itemsize
     summary = f"observables folded through {program.width} qubits into {leading * trailing:,} coefficients"
     return Plan(run, summary, time, memory, suits_many_rows=True)

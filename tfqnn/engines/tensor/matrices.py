@@ -1,4 +1,4 @@
-"""Builds the matrices of all blocks at once, from their recipes and the angles."""
+"""Builds the matrices of all blocks at once, from their factorizations and the angles."""
 
 from __future__ import annotations
 
@@ -81,13 +81,22 @@ class BlockMatrices:
         self, products: Sequence[Product], program: Program, representation: Representation, work: Workload
     ) -> None:
         tabulator = Tabulator(program, representation)
-        self._products, self._kernels = products, work.kernels
-        self._by_block = [tabulator.recipes(step.block, list(step.inputs), list(step.outputs)) for step in products]
-        self._recipes = [recipe for recipes in self._by_block for recipe in recipes]
-        every = [f for recipe in self._recipes for f in (*recipe.before, recipe.data, *recipe.after) if f]
+        self._products, self._weight_sets = products, work.weight_sets
+        self._by_block = [
+            tabulator.factorizations(step.block, list(step.inputs), list(step.outputs)) for step in products
+        ]
+        self._factorizations = [factorization for factorizations in self._by_block for factorization in factorizations]
+        every = [
+            f
+            for factorization in self._factorizations
+            for f in (*factorization.before, factorization.data, *factorization.after)
+            if f
+        ]
         self._dimension = max((max(factor.table.shape[1:]) for factor in every), default=1)
         chains = {
-            (i, side): chain for i, r in enumerate(self._recipes) for side, chain in enumerate((r.before, r.after))
+            (i, side): chain
+            for i, r in enumerate(self._factorizations)
+            for side, chain in enumerate((r.before, r.after))
         }
         # Longest first, so that the chains that have an n-th factor always stand together at the front.
         self._chains = sorted((key for key, chain in chains.items() if chain), key=lambda key: -len(chains[key]))
@@ -95,7 +104,9 @@ class BlockMatrices:
         rounds = [[chains[key][n] for key in self._chains if len(chains[key]) > n] for n in range(longest)]
         self._counts = [len(factors) for factors in rounds]
         self._shared = _Factors([f for factors in rounds for f in factors], self._dimension) if rounds else None
-        data = {index: recipe.data for index, recipe in enumerate(self._recipes) if recipe.data}
+        data = {
+            index: factorization.data for index, factorization in enumerate(self._factorizations) if factorization.data
+        }
         self._per_row = list(data)
         self._data = _Factors(list(data.values()), self._dimension) if data else None
         # The chains beside a data factor multiply either its table or each row's matrix, whichever are fewer.
@@ -103,7 +114,7 @@ class BlockMatrices:
         self._whole = [i for i, side in self._chains if side == 0 and i not in data]
 
     def _multiply_chains(self, factors: _Factors, angles: tf.Tensor) -> tf.Tensor:
-        """Shape (chains, kernels, dimension, dimension)."""
+        """Shape (chains, weight_sets, dimension, dimension)."""
         running, *rounds = tf.split(factors.matrices(angles), self._counts)
         finished: list[tf.Tensor] = []
         for following in rounds:
@@ -135,32 +146,32 @@ class BlockMatrices:
         return [whole, before, after, tables]
 
     def _row_matrices(self, data: _Factors, prepared: Sequence[tf.Tensor], angles: tf.Tensor) -> tf.Tensor:
-        """Shape (blocks, kernels * rows, dimension, dimension)."""
+        """Shape (blocks, weight_sets * rows, dimension, dimension)."""
         _, before, after, tables = prepared
         blocks, groups, rows, square = len(data.uses), angles.shape[1], size_of(angles, 2), [self._dimension] * 2
         angles = tf.reshape(angles, [angles.shape[0], groups * rows])
         if self._chains_meet_rows:
             own = tf.reshape(data.matrices(angles), [blocks, groups, rows, *square])
-            own = own if self._kernels == groups else tf.repeat(own, self._kernels // groups, 1)
-            return tf.reshape(_between(before, own, after), [blocks, self._kernels * rows, *square])
+            own = own if self._weight_sets == groups else tf.repeat(own, self._weight_sets // groups, 1)
+            return tf.reshape(_between(before, own, after), [blocks, self._weight_sets * rows, *square])
         sinusoids = tables.shape[2]
         values = transpose(tf.reshape(data.sinusoids(angles), [blocks, sinusoids, groups, 1, rows]), [0, 2, 3, 4, 1])
-        tables = tf.broadcast_to(tables, [blocks, self._kernels, sinusoids, *square])
-        tables = tf.reshape(tables, [blocks, groups, self._kernels // groups, sinusoids, -1])
-        return tf.reshape(matmul(values, tables), [blocks, self._kernels * rows, *square])
+        tables = tf.broadcast_to(tables, [blocks, self._weight_sets, sinusoids, *square])
+        tables = tf.reshape(tables, [blocks, groups, self._weight_sets // groups, sinusoids, -1])
+        return tf.reshape(matmul(values, tables), [blocks, self._weight_sets * rows, *square])
 
     def finish(self, prepared: Sequence[tf.Tensor], angles: tf.Tensor) -> list[tf.Tensor]:
-        """From the data angles (angles, groups, rows): each matrix as (1 or kernels or kernels * rows, out, in)."""
+        """From the data angles (angles, groups, rows): each matrix as (1 or weight_sets [* rows], out, in)."""
         padded = dict(zip(self._whole, tf.unstack(prepared[0]), strict=True)) if self._whole else {}
         if self._data:
             padded |= dict(
                 zip(self._per_row, tf.unstack(self._row_matrices(self._data, prepared, angles)), strict=True)
             )
         matrices, indices = [], itertools.count()
-        for step, recipes in zip(self._products, self._by_block, strict=True):
-            own = [next(indices) for _ in recipes]
-            if recipes[0].constant is not None:
-                matrices.append(constant(recipes[0].constant[None], angles))
+        for step, factorizations in zip(self._products, self._by_block, strict=True):
+            own = [next(indices) for _ in factorizations]
+            if factorizations[0].constant is not None:
+                matrices.append(constant(factorizations[0].constant[None], angles))
                 continue
             matrix = reduce(matmul, [padded[index] for index in reversed(own)])
             matrices.append(matrix if matrix.shape[1:] == step.shape else matrix[:, : step.shape[0], : step.shape[1]])

@@ -80,19 +80,19 @@ def leading_axes(program: Program) -> list[int]:
 
 
 def read_columns(program: Program, states: tf.Tensor, axes: Sequence[int], batch: int) -> tf.Tensor:
-    """(kernels, amplitudes, rows) to (kernels, outputs, rows)."""
+    """(weight_sets, amplitudes, rows) to (weight_sets, outputs, rows)."""
     if is_diagonal(program) and isinstance(program.readout, Expectations):
         signs = program.combination.T @ parity_signs(_on_axes(program, axes) == Z)
         return matmul(constant(signs, states), states * states)
     as_rows = tf.reshape(transpose(states, [0, 2, 1]), [-1, states.shape[1]])
-    return by_kernel(read_states(program, as_rows, axes, batch), states.shape[0])
+    return by_weight_set(read_states(program, as_rows, axes, batch), states.shape[0])
 
 
-def by_kernel(outputs: tf.Tensor, kernels: int) -> tf.Tensor:
-    """(kernels * rows, outputs) to (kernels, outputs, rows)."""
-    return transpose(tf.reshape(outputs, [kernels, -1, outputs.shape[1]]), [0, 2, 1])
+def by_weight_set(outputs: tf.Tensor, weight_sets: int) -> tf.Tensor:
+    """(weight_sets * rows, outputs) to (weight_sets, outputs, rows)."""
+    return transpose(tf.reshape(outputs, [weight_sets, -1, outputs.shape[1]]), [0, 2, 1])
 
 
 def by_group(outputs: tf.Tensor, weights: tf.Tensor, count: int) -> tf.Tensor:
-    """Brings `count` outputs per kernel and row into the shape that a `Run` gives."""
+    """Brings `count` outputs per weight set and row into the shape that a `Run` gives."""
     return tf.reshape(outputs, [*weights.shape[1:], count, size_of(outputs, -1)])

@@ -22,13 +22,13 @@ from tfqnn.engines.plan import Plan, out_of_reach
 from tfqnn.engines.tensor.contraction import contract
 from tfqnn.engines.tensor.division import divide_states
 from tfqnn.engines.tensor.matrices import BlockMatrices
-from tfqnn.engines.tensor.readout import by_group, by_kernel, is_diagonal, leading_axes, read_columns, read_states
+from tfqnn.engines.tensor.readout import by_group, by_weight_set, is_diagonal, leading_axes, read_columns, read_states
 from tfqnn.engines.tensor.steps import phase_shape
 from tfqnn.planning import cost
 from tfqnn.planning.blocks import AMPLITUDES, IMAGINARY
 from tfqnn.planning.cost import Workload
 from tfqnn.planning.schedules import Phase, Product, Schedule, Shuffle
-from tfqnn.planning.state_schedules import StatePlan, plan_state
+from tfqnn.planning.state_schedules import StateSchedule, schedule_state
 
 # An index into the state must fit in 32 bits.
 WIDEST = 29
@@ -55,10 +55,12 @@ def _phase_operands(step: Phase, program: Program, angles: tf.Tensor) -> list[tf
     return [tf.cos(phases), tf.concat([-sine, sine], 3)]
 
 
-def _operands(plan: Schedule, matrices: Iterator[tf.Tensor], program: Program, angles: tf.Tensor) -> list[tf.Tensor]:
+def _operands(
+    schedule: Schedule, matrices: Iterator[tf.Tensor], program: Program, angles: tf.Tensor
+) -> list[tf.Tensor]:
     operands: list[tf.Tensor] = []
     phases: dict[object, list[tf.Tensor]] = {}  # re-uploading repeats the same phase
-    for step in plan.steps:
+    for step in schedule.steps:
         if isinstance(step, Product):
             operands.append(next(matrices))
         elif isinstance(step, Phase):
@@ -79,28 +81,28 @@ def _join(left: tf.Tensor, right: tf.Tensor, bonds: int) -> tf.Tensor:
     return matmul(left, tf.reshape(product, [-1, 2 ** (bonds + 1), 2 * width]), transpose_a=True)
 
 
-def _first_state(data: tf.Tensor, program: Program, plan: Schedule, work: Workload) -> tf.Tensor:
+def _first_state(data: tf.Tensor, program: Program, schedule: Schedule, work: Workload) -> tf.Tensor:
     """Shape (groups, filters, 2 * amplitudes, rows), or with the last two axes swapped."""
     rows = size_of(data, 2)
     real = transpose(data, [1, 0, 2])[:, None] if program.takes_state else tf.ones([1, 1, 1, rows], data.dtype)
     state = tf.concat([real, tf.zeros_like(real)], 2)
     state = tf.broadcast_to(state, [work.groups, work.filters, state.shape[2], rows])
-    return state if plan.rows_last else transpose(state, [0, 1, 3, 2])
+    return state if schedule.rows_last else transpose(state, [0, 1, 3, 2])
 
 
 class _Evolution:
-    """Runs a state plan. Its tables are made on first use, since most plans are only weighed."""
+    """Runs a schedule. Its tables are made on first use, since most plans are only weighed."""
 
-    def __init__(self, program: Program, plan: StatePlan, work: Workload) -> None:
-        self.program, self.plan, self.work = program, plan, work
+    def __init__(self, program: Program, schedule: StateSchedule, work: Workload) -> None:
+        self.program, self.schedule, self.work = program, schedule, work
 
     @cached_property
     def _matrices(self) -> list[BlockMatrices]:
         """Apart, as the halves' blocks tend to be smaller and would be padded."""
-        in_halves = [step for half in self.plan.halves for step in half.products]
+        in_halves = [step for half in self.schedule.halves for step in half.products]
         return [
             BlockMatrices(products, self.program, AMPLITUDES, self.work)
-            for products in (in_halves, self.plan.main.products)
+            for products in (in_halves, self.schedule.main.products)
         ]
 
     def prepare(self, shared: tf.Tensor) -> list[tf.Tensor]:
@@ -108,59 +110,61 @@ class _Evolution:
 
     def final_states(self, data: tf.Tensor, prepared: Sequence[tf.Tensor], *, undo: bool) -> tf.Tensor:
         """From the data angles or the amplitudes, in the shape that `contract` gives."""
-        program, plan, kernels = self.program, self.plan, self.work.kernels
+        program, schedule, weight_sets = self.program, self.schedule, self.work.weight_sets
         in_halves, in_main = self._matrices
         middle = len(prepared) // 2
         supply = iter(in_halves.finish(prepared[:middle], data) + in_main.finish(prepared[middle:], data))
 
-        def evolve(schedule: Schedule, state: tf.Tensor) -> tf.Tensor:
-            return contract(schedule, state, _operands(schedule, supply, program, data), kernels, undo=undo)
+        def evolve(part: Schedule, state: tf.Tensor) -> tf.Tensor:
+            return contract(part, state, _operands(part, supply, program, data), weight_sets, undo=undo)
 
-        if plan.halves:
-            one = tf.ones([kernels * size_of(data, 2), 1], data.dtype)
-            left, right = (evolve(half, one) for half in plan.halves)
-            return evolve(plan.main, _join(left, right, plan.bonds))
-        return evolve(plan.main, _first_state(data, program, plan.main, self.work))
+        if schedule.halves:
+            one = tf.ones([weight_sets * size_of(data, 2), 1], data.dtype)
+            left, right = (evolve(half, one) for half in schedule.halves)
+            return evolve(schedule.main, _join(left, right, schedule.bonds))
+        return evolve(schedule.main, _first_state(data, program, schedule.main, self.work))
 
 
-def _summary(program: Program, plan: StatePlan, products: int) -> str:
+def _summary(program: Program, schedule: StateSchedule, products: int) -> str:
     summary = f"state vectors of {program.width} qubits, in {products} blocks"
-    if plan.halves:
-        return f"{summary}, starting from two halves joined by {plan.bonds} gates"
-    return f"{summary} shared by all rows" if plan.main.rows_last else summary
+    if schedule.halves:
+        return f"{summary}, starting from two halves joined by {schedule.bonds} gates"
+    return f"{summary} shared by all rows" if schedule.main.rows_last else summary
 
 
 def plan_state_vector(program: Program, work: Workload) -> Plan:
-    state_bytes = 2.0 ** min(program.width + 1, 900) * work.kernels * work.itemsize
+    state_bytes = 2.0 ** min(program.width + 1, 900) * work.weight_sets * work.itemsize
     if program.width > WIDEST:
         return out_of_reach(f"state vectors of {program.width} qubits", _LIVE_STATES * state_bytes)
     program = rotate_terms_to_z(program)
-    elements = work.kernels * 2 ** (program.width + 1)
+    elements = work.weight_sets * 2 ** (program.width + 1)
     part = replace(work, rows=divide_states(work, elements, _LIVE_STATES * elements).rows_per_op)
-    plan = plan_state(program, part, leading_axes(program))
-    schedules, axes = (*plan.halves, plan.main), list(plan.main.axes)
-    products = [step for schedule in schedules for step in schedule.products]
-    row_matrices = work.kernels * sum(2 * prod(step.shape) for step in products if step.per_row)
-    stored = work.kernels * sum(schedule.total for schedule in schedules)
+    schedule = schedule_state(program, part, leading_axes(program))
+    schedules, axes = (*schedule.halves, schedule.main), list(schedule.main.axes)
+    products = [step for each in schedules for step in each.products]
+    row_matrices = work.weight_sets * sum(2 * prod(step.shape) for step in products if step.per_row)
+    stored = work.weight_sets * sum(each.total for each in schedules)
     division = divide_states(work, elements, _LIVE_STATES * elements + row_matrices)
     if not (undo := stored * division.live_rows > _STORED_ELEMENTS):
         division = divide_states(work, elements, stored + row_matrices)
-    evolution = _Evolution(program, plan, part)
+    evolution = _Evolution(program, schedule, part)
 
     def evolve(data: tf.Tensor, *prepared: tf.Tensor) -> tf.Tensor:
         states = evolution.final_states(data, prepared, undo=undo)
-        return states if plan.main.rows_last else tf.reshape(states, [work.kernels, -1, states.shape[1]])
+        return states if schedule.main.rows_last else tf.reshape(states, [work.weight_sets, -1, states.shape[1]])
 
     def read(states: tf.Tensor) -> tf.Tensor:
-        batch = work.kernels * division.rows
-        if plan.main.rows_last:
+        batch = work.weight_sets * division.rows
+        if schedule.main.rows_last:
             return read_columns(program, states, axes, batch)
-        return by_kernel(read_states(program, tf.reshape(states, [-1, states.shape[2]]), axes, batch), work.kernels)
+        return by_weight_set(
+            read_states(program, tf.reshape(states, [-1, states.shape[2]]), axes, batch), work.weight_sets
+        )
 
     def simulate(*inputs: tf.Tensor) -> tf.Tensor:
         if is_diagonal(program):
             return in_lanes(lambda *own: read(evolve(*own)), division.lanes)(*inputs)
-        return read(in_lanes(evolve, division.lanes, 2 if plan.main.rows_last else 1)(*inputs))  # a few large ops
+        return read(in_lanes(evolve, division.lanes, 2 if schedule.main.rows_last else 1)(*inputs))  # a few large ops
 
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         data, shared = program_angles(program, features, weights, wrap=True)
@@ -170,6 +174,6 @@ def plan_state_vector(program: Program, work: Workload) -> Plan:
     live, reading = _LIVE_STATES, 2.0
     if isinstance(program.readout, Expectations) and not is_diagonal(program):
         live, reading = live + _READING_STATES, 4 + len(program.terms) / 2
-    time = plan.cost * work.rows / part.rows + work.rows * elements * reading * cost.ELEMENTWISE + 40 * cost.OP
+    time = schedule.cost * work.rows / part.rows + work.rows * elements * reading * cost.ELEMENTWISE + 40 * cost.OP
     memory = division.live_rows * (live * elements + row_matrices + (0 if undo else stored)) * work.itemsize
-    return Plan(run, _summary(program, plan, len(products)), time, memory, program.width)
+    return Plan(run, _summary(program, schedule, len(products)), time, memory, program.width)

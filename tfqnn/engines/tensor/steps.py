@@ -38,9 +38,9 @@ def _shaped(tensor: tf.Tensor, shape: Sequence[int]) -> tf.Tensor:
     return tf.reshape(tensor, shape)
 
 
-def _times_rows(length: int, plan: Schedule) -> int:
-    """For a reshape: known lengths allow quicker kernels."""
-    return length * plan.rows if plan.has_fixed_rows else -1
+def _times_rows(length: int, schedule: Schedule) -> int:
+    """For a reshape: known lengths allow quicker ops."""
+    return length * schedule.rows if schedule.has_fixed_rows else -1
 
 
 def _gather(state: tf.Tensor, shape: Sequence[int], sources: np.ndarray | tf.Tensor) -> tf.Tensor:
@@ -52,20 +52,20 @@ def _gather(state: tf.Tensor, shape: Sequence[int], sources: np.ndarray | tf.Ten
 
 
 class _Multiply:
-    """Takes a matrix of shape (1 or kernels or kernels * rows, outputs, inputs)."""
+    """Takes a matrix of shape (1 or weight_sets or weight_sets * rows, outputs, inputs)."""
 
     operand_count = 1
 
-    def __init__(self, step: Product, kernels: int, plan: Schedule) -> None:
+    def __init__(self, step: Product, weight_sets: int, schedule: Schedule) -> None:
         self.outputs, self.inputs = step.shape
-        self.multiply_adds = kernels * plan.rows * step.before * step.after * prod(step.shape)
-        self.matrices, self.before, self.after = kernels, step.before, step.after
-        if plan.rows_last:
+        self.multiply_adds = weight_sets * schedule.rows * step.before * step.after * prod(step.shape)
+        self.matrices, self.before, self.after = weight_sets, step.before, step.after
+        if schedule.rows_last:
             self.after = -1
         elif step.per_row:
-            self.matrices = _times_rows(kernels, plan)
+            self.matrices = _times_rows(weight_sets, schedule)
         else:
-            self.before = _times_rows(step.before, plan)
+            self.before = _times_rows(step.before, schedule)
         # Whether the block's axes are the last ones, before the step and after it.
         self.is_last = (self.after == 1, self.after == 1 or step.turns)
         # The same matrix serves several slabs, each of which gives it a gradient.
@@ -101,8 +101,8 @@ class _WithoutOperands:
 
 
 class _Transpose(_WithoutOperands):
-    def __init__(self, step: Transposition, kernels: int, plan: Schedule) -> None:
-        self.shape = [kernels, *step.shape, -1] if plan.rows_last else [-1, *step.shape]
+    def __init__(self, step: Transposition, weight_sets: int, schedule: Schedule) -> None:
+        self.shape = [weight_sets, *step.shape, -1] if schedule.rows_last else [-1, *step.shape]
         self.order = [0, *(1 + axis for axis in step.permutation), *range(len(step.shape) + 1, len(self.shape))]
 
     def apply(self, state: tf.Tensor, operands: Operands, *, transposed: bool = False) -> tf.Tensor:
@@ -114,13 +114,13 @@ class _Transpose(_WithoutOperands):
 class _GatherAxes(_WithoutOperands):
     """A transposition, as a gather between the axes that stay."""
 
-    def __init__(self, step: Transposition, kernels: int, plan: Schedule) -> None:
+    def __init__(self, step: Transposition, weight_sets: int, schedule: Schedule) -> None:
         first, stop = int(step.leading > 1), len(step.shape) - (step.trailing > 1)
         self.lengths, self.order = step.shape[first:stop], [axis - first for axis in step.permutation[first:stop]]
-        if plan.rows_last:
-            self.shape = [kernels * step.leading, prod(self.lengths), _times_rows(step.trailing, plan)]
+        if schedule.rows_last:
+            self.shape = [weight_sets * step.leading, prod(self.lengths), _times_rows(step.trailing, schedule)]
         else:
-            self.shape = [_times_rows(kernels * step.leading, plan), prod(self.lengths), step.trailing]
+            self.shape = [_times_rows(weight_sets * step.leading, schedule), prod(self.lengths), step.trailing]
 
     def _sources(self, state: tf.Tensor, transposed: bool) -> np.ndarray | tf.Tensor:
         lengths, order = np.array(self.lengths), self.order
@@ -144,8 +144,8 @@ class _Gather:
 
     operand_count = 2
 
-    def __init__(self, step: Shuffle, kernels: int, plan: Schedule) -> None:
-        self.shape = [kernels, prod(step.inputs.values()), _times_rows(1, plan)]
+    def __init__(self, step: Shuffle, weight_sets: int, schedule: Schedule) -> None:
+        self.shape = [weight_sets, prod(step.inputs.values()), _times_rows(1, schedule)]
 
     def apply(self, state: tf.Tensor, operands: Operands, *, transposed: bool = False) -> tf.Tensor:
         return _gather(state, self.shape, operands[transposed])
@@ -165,12 +165,12 @@ class _Turn:
 
     operand_count = 2
 
-    def __init__(self, step: Phase, kernels: int, plan: Schedule) -> None:
-        self.kernels, self.before = kernels, phase_shape(step)[0]
+    def __init__(self, step: Phase, weight_sets: int, schedule: Schedule) -> None:
+        self.weight_sets, self.before = weight_sets, phase_shape(step)[0]
 
     def _split(self, state: tf.Tensor, operands: Operands) -> tf.Tensor:
         groups = operands[0].shape[0]
-        return _shaped(state, [groups, self.kernels // groups, self.before, 2, -1])
+        return _shaped(state, [groups, self.weight_sets // groups, self.before, 2, -1])
 
     def apply(self, state: tf.Tensor, operands: Operands, *, transposed: bool = False) -> tf.Tensor:
         state, (cosine, sine) = self._split(state, operands), operands
@@ -184,9 +184,9 @@ class _Turn:
         ]
 
 
-def action_of(step: Step, kernels: int, plan: Schedule) -> Action:
+def action_of(step: Step, weight_sets: int, schedule: Schedule) -> Action:
     if isinstance(step, Product):
-        return _Multiply(step, kernels, plan)
+        return _Multiply(step, weight_sets, schedule)
     if isinstance(step, Transposition):
-        return (_GatherAxes if step.gathers else _Transpose)(step, kernels, plan)
-    return _Gather(step, kernels, plan) if isinstance(step, Shuffle) else _Turn(step, kernels, plan)
+        return (_GatherAxes if step.gathers else _Transpose)(step, weight_sets, schedule)
+    return _Gather(step, weight_sets, schedule) if isinstance(step, Shuffle) else _Turn(step, weight_sets, schedule)

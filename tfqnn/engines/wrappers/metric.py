@@ -95,7 +95,7 @@ def _full(program: Program, work: Workload) -> tuple[list[Rotation], Plan]:
 
 
 def plan_metric(program: Program, work: Workload, approximation: str) -> Plan:
-    """For a noiseless program that reads its state, and a single kernel. The outputs are the metric's entries."""
+    """For a noiseless program that reads its state, and a single weight set. The outputs are the metric's entries."""
     count = len(program.weights)
     if not trainable_rotations(program):
         return Plan(lambda x, w, _: tf.zeros([1, 1, count**2, size_of(x, 2)], w.dtype), "a metric of zero", 0, 0)

@@ -27,7 +27,7 @@ from tfqnn.planning.cost import Workload
 def shifts_at_once(count: int, plan: Plan, work: Workload) -> int:
     """How many of `count` pairs of shifted runs to put in one call."""
     by_memory = UNCHUNKED_ELEMENTS * work.itemsize / plan.memory
-    by_inputs = CHUNK_ELEMENTS / (work.rows * work.kernels * max(count, 1))
+    by_inputs = CHUNK_ELEMENTS / (work.rows * work.weight_sets * max(count, 1))
     calls = -(-count // max(1, int(min(by_memory, by_inputs))))
     return -(-count // max(calls, 1))
 

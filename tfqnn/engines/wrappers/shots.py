@@ -12,15 +12,15 @@ from tfqnn.engines.plan import Plan, subseed
 
 def _counts(probabilities: tf.Tensor, shots: int | tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
     """A multinomial draw along the third of four axes, one bit at a time, so its cost is the same for any `shots`."""
-    *kernels, outcomes, _ = probabilities.shape
+    *weight_sets, outcomes, _ = probabilities.shape
     rows = size_of(probabilities, 3)
     masses = tf.cast(tf.where(probabilities > 0, probabilities, tf.zeros_like(probabilities)), tf.float64)
-    counts = tf.broadcast_to(tf.cast(shots, tf.float64), [*kernels, 1, rows])
+    counts = tf.broadcast_to(tf.cast(shots, tf.float64), [*weight_sets, 1, rows])
     for bit in range(outcomes.bit_length() - 1):
-        halves = tf.reduce_sum(tf.reshape(masses, [*kernels, 2**bit, 2, outcomes >> (bit + 1), rows]), 4)
+        halves = tf.reduce_sum(tf.reshape(masses, [*weight_sets, 2**bit, 2, outcomes >> (bit + 1), rows]), 4)
         chance = tf.math.divide_no_nan(halves[:, :, :, 0], tf.reduce_sum(halves, 3))
         zeros = tf.random.stateless_binomial(tf.shape(counts), subseed(seed, bit), counts, chance, tf.float64)
-        counts = tf.reshape(tf.stack([zeros, counts - zeros], 3), [*kernels, 2 ** (bit + 1), rows])
+        counts = tf.reshape(tf.stack([zeros, counts - zeros], 3), [*weight_sets, 2 ** (bit + 1), rows])
     return counts
 
 
