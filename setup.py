@@ -4,6 +4,8 @@ from setuptools import find_packages, setup
 
 # TensorFlow Quantum has wheels for these platforms only, and its ops load on one TensorFlow release.
 HAS_TFQ = 'sys_platform == "linux" and platform_machine == "x86_64" and python_version < "3.13"'
+# On other Linux machines qsimcirq has no wheel, and building it needs a C++ compiler.
+HAS_QSIM = 'sys_platform != "linux" or platform_machine == "x86_64"'
 
 setup(
     name="tfqnn",
@@ -22,7 +24,7 @@ setup(
         "matplotlib",
         "networkx",
         "numpy>=2",
-        "qsimcirq>=0.22",
+        f"qsimcirq>=0.22; {HAS_QSIM}",
         "scikit-learn",
         "scipy",
         "sympy",

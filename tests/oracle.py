@@ -11,10 +11,11 @@ import tensorflow as tf
 
 import tfqnn
 from tfqnn.circuits.symbols import symbol_names
+from tfqnn.engines import table
 
 HAS_TFQ = importlib.util.find_spec("tensorflow_quantum") is not None
 TFQ = pytest.param("tfq", marks=pytest.mark.skipif(not HAS_TFQ, reason="needs the tfq extra"))
-ENGINES = ["auto", "state_vector", "pauli", TFQ, "qsim"]
+ENGINES = list(table.ENGINES)  # `conftest.py` skips those that are not installed
 
 
 def _random_unitary(rng, qubits):
@@ -108,10 +109,10 @@ def expectations(circuit, observables):
     qubits = sorted({*circuit.all_qubits(), *(qubit for observable in sums for qubit in observable.qubits)})
     if cirq.has_unitary(circuit):
         state = cirq.Simulator(dtype=np.complex128).simulate(circuit, qubit_order=qubits).final_state_vector
-        density = np.outer(state, state.conj())
-    else:
-        simulator = cirq.DensityMatrixSimulator(dtype=np.complex128)
-        density = simulator.simulate(circuit, qubit_order=qubits).final_density_matrix
+        positions = {qubit: position for position, qubit in enumerate(qubits)}
+        return np.real([each.expectation_from_state_vector(state, positions) for each in sums])
+    simulator = cirq.DensityMatrixSimulator(dtype=np.complex128)
+    density = simulator.simulate(circuit, qubit_order=qubits).final_density_matrix
     return np.array([np.sum(observable.matrix(qubits) * density.T).real for observable in sums])
 
 
@@ -142,6 +143,39 @@ def random_case(seed, gates=None, width=None, noisy=False):
     return Case(circuit, [s for s in x if s in used], [s for s in w if s in used], random_observables(rng, qubits))
 
 
+def layered_case(width, depth=2, reupload=True, noise=None, seed=0):
+    """Entanglers of several kinds between random qubits."""
+    rng, qubits = np.random.default_rng(seed), cirq.LineQubit.range(width)
+    x, weights, circuit = sympy.symbols(f"x:{width}"), [], cirq.Circuit()
+
+    def weight():
+        weights.append(sympy.Symbol(f"w{len(weights)}"))
+        return weights[-1]
+
+    for layer in range(depth):
+        if reupload or layer == 0:
+            circuit.append((cirq.rx, cirq.ry)[i % 2](x[i])(q) for i, q in enumerate(qubits))
+        circuit.append(cirq.ry(weight())(q) for q in qubits)
+        order = rng.permutation(width) if seed else np.arange(width)
+        for i in range(width):
+            gate = [lambda: cirq.CNOT, lambda: cirq.rx(weight()).controlled(), lambda: cirq.YY ** weight()][i % 3]()
+            circuit.append(gate.on(qubits[order[i]], qubits[order[(i + 1) % width]]))
+            circuit.append([] if noise is None else noise(qubits[order[i]]))
+    return Case(circuit, list(x), weights, [*map(cirq.Z, qubits[::2]), cirq.Z(qubits[1]) * cirq.Z(qubits[-1])])
+
+
+def step_of(function, *variables):
+    """Gives the outputs for `x`, and the gradients of their sum for `x` and the variables."""
+
+    def step(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = function(x)
+        return y, *tape.gradient(y, [x, *variables])
+
+    return step
+
+
 def value_and_gradients(layer, x, upstream):
     x = tf.constant(x, layer.dtype)
 
@@ -158,7 +192,8 @@ def value_and_gradients(layer, x, upstream):
 def assert_matches(layer, reference, x, value_tolerance=1e-5, gradient_tolerance=1e-4, seed=0):
     """Holds a layer against `reference(x, kernel)`: its values, and its slopes along random directions."""
     rng = np.random.default_rng(seed)
-    layer.build(x.shape)
+    if not layer.built:
+        layer.build(x.shape)
     x, w = x.astype(layer.dtype).astype(float), rng.uniform(-1, 1, layer.kernel.shape).astype(layer.dtype).astype(float)
     layer.kernel.assign(w)
     expected = reference(x, w)
@@ -173,9 +208,14 @@ def assert_matches(layer, reference, x, value_tolerance=1e-5, gradient_tolerance
         assert slope == pytest.approx(np.sum(change * upstream) / (2 * step), abs=gradient_tolerance)
 
 
+def gradient_tolerance(engine):
+    """TensorFlow Quantum's adjoint gradient is itself a finite difference."""
+    return 1e-3 if engine == "tfq" else 1e-4
+
+
 def assert_case(case, rows=2, noise=None, **options):
     x = np.random.default_rng(1).uniform(-1, 1, (rows, len(case.inputs)))
-    tolerance = 1e-3 if options.get("engine") == "tfq" else 1e-4
+    tolerance = gradient_tolerance(options.get("engine"))
     layer = case.layer(noise=noise, **options)
     assert_matches(layer, lambda x, w: case.expected(x, w, noise), x, gradient_tolerance=tolerance)
     return layer

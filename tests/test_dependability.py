@@ -15,7 +15,7 @@ import tensorflow as tf
 from tensorflow.python.framework import ops
 
 import tfqnn
-from tests.engines.test_contract import starve_memory
+from tests.engines.tensor.forcing import starve_memory
 from tfqnn.planning import repeats
 
 ROOT = Path(__file__).parents[1]

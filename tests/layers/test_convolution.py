@@ -6,9 +6,10 @@ import sympy
 import tensorflow as tf
 
 import tfqnn
-from tests.engines.test_contract import force_plan, starve_memory
+from tests.engines.tensor.forcing import force_plan, starve_memory
 from tests.oracle import ENGINES, assert_matches, expectations, resolve
 from tfqnn.layers import QFEConv2D
+from tfqnn.planning.methods import Method
 
 QUBITS = cirq.LineQubit.range(4)
 WEIGHTS = sympy.symbols("w:3")
@@ -52,14 +53,13 @@ def test_matches_one_circuit_per_patch(engine, gradient):
 
 
 @pytest.mark.parametrize("starved", [False, True])
-@pytest.mark.parametrize("phrase", ["folded", "closed form", "state vectors", "shared by all rows"])
-def test_every_plan_keeps_channels_and_filters_apart(monkeypatch, phrase, starved):
-    force_plan(monkeypatch, phrase)
+@pytest.mark.parametrize("method", [Method.FOLD, Method.CLOSED_FORM, Method.ROWS_FIRST, Method.ROWS_LAST])
+def test_every_plan_keeps_channels_and_filters_apart(monkeypatch, method, starved):
+    engine = force_plan(monkeypatch, method)
     if starved:
         starve_memory(monkeypatch)
-    layer = layer_with()
+    layer = layer_with(engine=engine)
     assert_matches(layer, patch_by_patch(), images(1, 2, 4, 3) if starved else images(1, 4, 4, 2))
-    assert phrase in layer.explain()
 
 
 @pytest.mark.parametrize("engine", ["state_vector", "pauli"])
@@ -75,10 +75,12 @@ def test_noise():
 
 @pytest.mark.parametrize("encoding", ["arcsin", "rz", "iqp", "amplitude"])
 def test_other_encodings_agree_between_engines(monkeypatch, encoding):
-    force_plan(monkeypatch, "folded")
+    force_plan(monkeypatch, Method.DENSITY if encoding in ("iqp", "amplitude") else Method.FOLD)
     x = 0.9 * images(2, 3, 3, 2)
     layer = QFEConv2D(2, 2, ansatz="sim14", encoding=encoding, engine="pauli")
-    np.testing.assert_allclose(layer(x), tfqnn.reconfigure(layer, engine="qsim")(x), atol=1e-5)
+    found = layer(x)
+    monkeypatch.undo()
+    np.testing.assert_allclose(found, tfqnn.reconfigure(layer, engine="qsim")(x), atol=1e-5)
 
 
 @pytest.mark.parametrize("data_format", ["channels_last", "channels_first"])

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum
 from typing import Any
 
 import tensorflow as tf
 
 from tfqnn.compiler.program import Program
-from tfqnn.engines.graph.gradients import custom_gradient
+from tfqnn.engines.graph.gradients import custom_gradient, recomputed_gradients
 from tfqnn.planning.cost import Workload
 
 # Takes features (features, groups, rows), weights (weights, groups, filters) and a seed of two integers, which only
@@ -28,6 +29,7 @@ class Plan:
         memory: Estimated peak bytes of such a call.
         state_qubits: The width of the widest state vector that it evolves for each row.
         suits_many_rows: Its time hardly grows with them.
+        method: Which of its engine's methods it is, if there are several.
     """
 
     run: Run
@@ -36,6 +38,7 @@ class Plan:
     memory: float
     state_qubits: int = 0
     suits_many_rows: bool = False
+    method: Enum | None = None
 
     def running(self, run: Run) -> Plan:
         return replace(self, run=run)
@@ -72,10 +75,7 @@ def by_batch_size(few: Plan, many: Plan, most: int) -> Plan:
         @custom_gradient
         def chosen(*inputs: tf.Tensor) -> tuple[tf.Tensor, Any]:
             def slopes(plan: Plan, upstream: tf.Tensor) -> list[tf.Tensor]:
-                with tf.GradientTape() as tape:
-                    tape.watch(inputs)
-                    outputs = plan.run(inputs[0], inputs[1], seed)
-                return tape.gradient(outputs, inputs, upstream, "zero")
+                return recomputed_gradients(lambda x, w: plan.run(x, w, seed), inputs, upstream)
 
             values = choose(lambda plan: plan.run(inputs[0], inputs[1], seed))
             return values, lambda upstream: choose(lambda plan: slopes(plan, upstream))

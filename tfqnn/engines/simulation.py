@@ -13,7 +13,7 @@ from tfqnn.compiler.frontend.realization import Realization, check_realization, 
 from tfqnn.compiler.frontend.source import Source
 from tfqnn.compiler.program import Gate, GivenState, Program, Rotation
 from tfqnn.compiler.readouts import StateVector
-from tfqnn.engines.graph.gradients import free_gradients_with_graph
+from tfqnn.engines.graph.tensorflow_internals import free_gradients_with_graph
 from tfqnn.engines.graph.tensors import constant, size_of
 from tfqnn.engines.options import NaturalGradient, Options
 from tfqnn.engines.plan import Plan, add_plans

@@ -11,7 +11,7 @@ import cirq
 
 from tfqnn.compiler.program import Program
 from tfqnn.compiler.readouts import Expectations, Probabilities, StateVector
-from tfqnn.engines.external.qsim import plan_qsim
+from tfqnn.engines.external.qsim import import_qsim, plan_qsim
 from tfqnn.engines.external.sampler import plan_sampler
 from tfqnn.engines.external.tfq import import_tfq, plan_tfq
 from tfqnn.engines.plan import Plan, Planner
@@ -82,6 +82,7 @@ _ROWS = (
         gradient="parameter shift",
         float64=False,
         exports=False,
+        load=import_qsim,
     ),
 )
 ENGINES = {engine.name: engine for engine in _ROWS}

@@ -18,6 +18,7 @@ from tfqnn.planning.axis_order import Item, schedule_items
 from tfqnn.planning.blocks import AMPLITUDES, IMAGINARY, Block
 from tfqnn.planning.cost import Workload
 from tfqnn.planning.fusion import fuse
+from tfqnn.planning.methods import Method
 from tfqnn.planning.moves import Axes
 from tfqnn.planning.schedules import Phase, Schedule, Shuffle
 
@@ -28,7 +29,7 @@ _NARROWEST_CUT = 8
 _LONGEST_SAMPLE = 400
 _WIDEST_TABLE, _MOST_TABLES = 2**14, 2**23  # elements: per rotation, and in all
 
-Method = Callable[[list[Operation], Axes], Schedule]
+_Scheduler = Callable[[list[Operation], Axes], Schedule]
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,12 @@ class StateSchedule:
     halves: tuple[Schedule, ...]
     bonds: int
     cost: float
+
+    @property
+    def method(self) -> Method:
+        if self.halves:
+            return Method.HALVES
+        return Method.ROWS_LAST if self.main.rows_last else Method.ROWS_FIRST
 
 
 def _blocks(operations: Sequence[Operation], started: set[int], program: Program, width: int) -> Iterator[Item]:
@@ -131,13 +138,13 @@ def _rows_last(
     return schedule_items(items, axes, work.weight_sets, work.rows, rows_last=True, leading=leading)
 
 
-def _best(methods: Sequence[Method], operations: list[Operation], axes: Axes) -> Schedule:
-    """The cheapest method's schedule. A long circuit is judged by its middle, so that planning stays quick."""
-    if len(operations) > _LONGEST_SAMPLE and len(methods) > 1:
+def _best(schedulers: Sequence[_Scheduler], operations: list[Operation], axes: Axes) -> Schedule:
+    """The cheapest of their schedules. A long circuit is judged by its middle, so that planning stays quick."""
+    if len(operations) > _LONGEST_SAMPLE and len(schedulers) > 1:
         sample = operations[(len(operations) - _LONGEST_SAMPLE) // 2 :][:_LONGEST_SAMPLE]
         whole = dict.fromkeys([IMAGINARY, *sorted({qubit for op in operations for qubit in op.qubits})], 2)
-        methods = [min(methods, key=lambda method: method(sample, whole).cost)]
-    return min((method(operations, axes) for method in methods), key=lambda schedule: schedule.cost)
+        schedulers = [min(schedulers, key=lambda scheduler: scheduler(sample, whole).cost)]
+    return min((scheduler(operations, axes) for scheduler in schedulers), key=lambda schedule: schedule.cost)
 
 
 def _widths(qubits: int, program: Program, work: Workload) -> tuple[int, ...]:
@@ -152,11 +159,11 @@ def _widths(qubits: int, program: Program, work: Workload) -> tuple[int, ...]:
 def _best_rows_first(
     operations: list[Operation], qubits: range, axes: Axes, program: Program, work: Workload, leading: Sequence[int]
 ) -> Schedule:
-    methods = [
+    schedulers = [
         partial(_rows_first, program=program, work=work, width=width, leading=leading)
         for width in _widths(len(qubits), program, work)
     ]
-    return _best(methods, operations + idle_gates(operations, qubits, axes), axes)
+    return _best(schedulers, operations + idle_gates(operations, qubits, axes), axes)
 
 
 def _through_bond(operation: Operation, bond: int) -> list[list[Operation]] | None:
@@ -232,10 +239,10 @@ def schedule_state(program: Program, work: Workload, leading: Sequence[int] = ()
     if program.width <= _WIDEST_ROWS_LAST:
         ways = (False, True) if program.width > 4 and any(map(_permutes, operations)) else (False,)
         rows_last = partial(_rows_last, program=program, work=work, leading=leading)
-        methods = [
+        schedulers = [
             partial(rows_last, width=w, gathers=way) for w in _widths(program.width, program, work)[-2:] for way in ways
         ]
-        schedules.append(_best(methods, operations, axes))
+        schedules.append(_best(schedulers, operations, axes))
     candidates = [StateSchedule(main, (), 0, main.cost) for main in schedules]
     if program.width >= _NARROWEST_CUT and not program.takes_state:
         candidates.append(_cut(program, work, leading))

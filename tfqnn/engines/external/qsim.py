@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import groupby
+from types import ModuleType
 
 import cirq
 import numpy as np
@@ -56,9 +57,19 @@ def _circuits(program: Program, line: list[cirq.Qid], angles: np.ndarray) -> lis
     return [cirq.Circuit.from_moments(*moments) for moments in zip(*columns, strict=True)]
 
 
-def plan_qsim(program: Program, work: Workload, trajectories: int | None = None) -> Plan:
-    import qsimcirq
+def import_qsim() -> ModuleType:
+    try:
+        import qsimcirq
+    except ImportError as error:
+        raise ImportError(
+            'engine="qsim" needs qsimcirq, which has no wheel for ARM Linux and so is not installed there with tfqnn. '
+            '`pip install qsimcirq` builds it from source. Or use engine="auto".'
+        ) from error
+    return qsimcirq
 
+
+def plan_qsim(program: Program, work: Workload, trajectories: int | None = None) -> Plan:
+    qsimcirq = import_qsim()
     for operation in program.operations:
         kind, limit = ("channels", _WIDEST_CHANNEL) if isinstance(operation, Channel) else ("matrices", _WIDEST_GATE)
         if len(operation.qubits) > limit:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from types import ModuleType
+from typing import Any
 
 import cirq
 import numpy as np
@@ -15,6 +16,7 @@ from tfqnn.compiler.paulis import about_z
 from tfqnn.compiler.program import Gate, Program, Rotation
 from tfqnn.compiler.readouts import X
 from tfqnn.engines.external.common import column_of, on_qsim, pauli_sums
+from tfqnn.engines.graph.gradients import custom_gradient
 from tfqnn.engines.graph.tensors import constant, size_of, take
 from tfqnn.engines.plan import Plan
 from tfqnn.planning.cost import Workload
@@ -94,7 +96,7 @@ def plan_tfq(program: Program, work: Workload) -> Plan:
     with tf.init_scope():
         circuit = tfq.convert_to_tensor([translation.circuit]).numpy()
         observables = tfq.convert_to_tensor([pauli_sums(program, translation.qubits)]).numpy()
-    expectation = tfq.differentiators.Adjoint().generate_differentiable_op(analytic_op=tfq.get_expectation_op())
+    expectation, adjoint = tfq.get_expectation_op(), tfq.differentiators.Adjoint()
     names = [f"s{index}" for index in range(len(translation.columns))]
 
     def expectations(angles: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
@@ -104,7 +106,18 @@ def plan_tfq(program: Program, work: Workload) -> Plan:
         # One more circuit, as its ops fail on an empty batch.
         exponents, copies = tf.pad(exponents, [[0, 1 - tf.minimum(count, 1)], [0, 0]]), tf.maximum(count, 1)
         circuits, sums = tf.tile(circuit, [copies]), tf.tile(observables, [copies, 1])
-        return expectation(circuits, tf.constant(names, tf.string), exponents, sums)[:count]
+        symbols = tf.constant(names, tf.string)
+
+        # TensorFlow Quantum's own gradient holds on to the op's result, which a persistent tape then fails to
+        # differentiate. The adjoint method does not read it.
+        @custom_gradient
+        def simulate(exponents: tf.Tensor) -> tuple[tf.Tensor, Any]:
+            def gradient(upstream: tf.Tensor) -> tf.Tensor:
+                return adjoint.differentiate_analytic(circuits, symbols, exponents, sums, None, upstream)
+
+            return expectation(circuits, symbols, exponents, sums), gradient
+
+        return simulate(exponents)[:count]
 
     summary = f'"tfq", one circuit of {program.width} qubits per row'
     return on_qsim(program, expectations, summary)

@@ -14,6 +14,7 @@ from tfqnn.engines.tensor.readout import by_group
 from tfqnn.planning import cost
 from tfqnn.planning.cost import Workload
 from tfqnn.planning.expansion import expand
+from tfqnn.planning.methods import Method
 
 
 def _monomials(indices: np.ndarray, angles: tf.Tensor) -> tf.Tensor:
@@ -51,4 +52,4 @@ def plan_polynomial(program: Program, work: Workload) -> Plan | None:
     time += work.rows * (per_row * cost.ELEMENTWISE + products * cost.MULTIPLY_ADD)
     memory = 3 * (gathered * work.weight_sets + products + per_row * division.rows) * work.itemsize
     summary = f"a closed form of {len(polynomial.coefficients):,} terms on {program.width} qubits"
-    return Plan(run, summary, time, memory)
+    return Plan(run, summary, time, memory, method=Method.CLOSED_FORM)

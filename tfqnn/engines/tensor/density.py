@@ -20,6 +20,7 @@ from tfqnn.engines.tensor.readout import by_group, by_weight_set, combine
 from tfqnn.planning import cost
 from tfqnn.planning.blocks import EXPECTATIONS
 from tfqnn.planning.cost import Workload
+from tfqnn.planning.methods import Method
 from tfqnn.planning.pauli_schedules import schedule_forward, term_positions
 
 
@@ -49,4 +50,4 @@ def plan_density(program: Program, work: Workload) -> Plan:
 
     memory = division.rows * (kept + 3 * per_row) * work.itemsize
     summary = f"Pauli expectations of {program.width} qubits, in {len(schedule.products)} blocks"
-    return Plan(run, summary, schedule.cost * work.rows / part.rows + 40 * cost.OP, memory)
+    return Plan(run, summary, schedule.cost * work.rows / part.rows + 40 * cost.OP, memory, method=Method.DENSITY)

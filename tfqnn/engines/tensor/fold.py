@@ -22,6 +22,7 @@ from tfqnn.engines.tensor.readout import by_group
 from tfqnn.planning import cost
 from tfqnn.planning.blocks import OBSERVABLES
 from tfqnn.planning.cost import Workload
+from tfqnn.planning.methods import Method
 from tfqnn.planning.pauli_schedules import OUTPUT, schedule_fold, term_positions
 
 # Each triples the coefficients. Beyond this the fold cannot win, and would only take long to plan.
@@ -82,4 +83,4 @@ def plan_folded(program: Program, work: Workload) -> Plan | None:
     folding = weight_sets * kept
     memory = (folding + 4 * coefficients + 3 * per_row * division.rows) * work.itemsize
     summary = f"observables folded through {program.width} qubits into {leading * trailing:,} coefficients"
-    return Plan(run, summary, time, memory, suits_many_rows=True)
+    return Plan(run, summary, time, memory, suits_many_rows=True, method=Method.FOLD)

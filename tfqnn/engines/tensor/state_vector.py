@@ -176,4 +176,4 @@ def plan_state_vector(program: Program, work: Workload) -> Plan:
         live, reading = live + _READING_STATES, 4 + len(program.terms) / 2
     time = schedule.cost * work.rows / part.rows + work.rows * elements * reading * cost.ELEMENTWISE + 40 * cost.OP
     memory = division.live_rows * (live * elements + row_matrices + (0 if undo else stored)) * work.itemsize
-    return Plan(run, _summary(program, schedule, len(products)), time, memory, program.width)
+    return Plan(run, _summary(program, schedule, len(products)), time, memory, program.width, method=schedule.method)

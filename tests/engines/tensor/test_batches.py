@@ -1,0 +1,99 @@
+"""How the tensor engines divide a batch, whether or not its size is known."""
+
+from dataclasses import replace
+from functools import partial
+
+import cirq
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.engines.tensor.forcing import force_plan
+from tests.oracle import (
+    assert_matches,
+    layered_case,
+    step_of,
+    value_and_gradients,
+)
+from tfqnn.engines.graph import chunks
+from tfqnn.engines.plan import by_batch_size
+from tfqnn.engines.tensor import choice, division, state_vector
+from tfqnn.planning.methods import Method
+
+
+@pytest.mark.parametrize("method", [Method.ROWS_FIRST, Method.ROWS_LAST, Method.HALVES])
+def test_lanes_may_be_uneven_or_empty(monkeypatch, method):
+    engine, counts, case = force_plan(monkeypatch, method), [], layered_case(8, depth=1)
+    monkeypatch.setattr(division, "_LANE_ELEMENTS", 8 * 2**9)
+    monkeypatch.setattr(state_vector, "in_lanes", lambda f, lanes: counts.append(lanes) or chunks.in_lanes(f, lanes))
+    layer, x = case.layer(engine=engine), np.random.default_rng(0).uniform(0, 3, (2, 8)).astype("float32")
+    assert_matches(layer, case.expected, x)
+    values, slopes, gradient = value_and_gradients(layer, x, np.ones((2, 5)))
+    step = tf.function(step_of(partial(layer, training=True), layer.kernel), [tf.TensorSpec([None, 8])], False)
+    for ours, theirs in zip(
+        (*step(x), *step(x[:0])), (values, slopes, gradient, values[:0], slopes[:0], 0 * gradient), strict=True
+    ):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
+    assert max(counts) == 4
+
+
+@pytest.mark.parametrize("training", [False, True])
+@pytest.mark.parametrize(
+    ("method", "noise", "last"),
+    [
+        (Method.ROWS_FIRST, None, cirq.X),
+        (Method.ROWS_LAST, None, cirq.Z),
+        (Method.DENSITY, cirq.bit_flip(0.1), cirq.X),
+    ],
+)
+def test_an_unknown_batch_may_have_any_size(monkeypatch, method, noise, last, training):
+    """Training keeps its first chunk, in lanes, out of the loop. Otherwise all chunks are small, and overlap."""
+    engine = force_plan(monkeypatch, method)
+    per_row = 64 if noise else 16
+    monkeypatch.setattr(division, "_LANE_ELEMENTS", 11 * per_row)
+    monkeypatch.setattr(division, "CHUNK_ELEMENTS", 8 * per_row)
+    case = layered_case(3, noise=noise)
+    case = replace(case, observables=[*case.observables, last(cirq.LineQubit(0))])
+    layer, x = case.layer(engine=engine), np.random.default_rng(0).uniform(0, 3, (5, 3)).astype("float32")
+    assert_matches(layer, case.expected, x)
+    expected = value_and_gradients(layer, x, np.ones((5, 4)))
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 3])], autograph=False)
+    def step(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = layer(x, training=training)
+        return y, *tape.gradient(y, [x, layer.kernel])
+
+    assert "While" in str(step.get_concrete_function().graph.as_graph_def())
+    for copies in (0, 1, 7, 19):
+        values, slopes, gradient = step(np.tile(x, (copies, 1)))
+        np.testing.assert_allclose(values, np.tile(expected[0], (copies, 1)), atol=1e-5)
+        np.testing.assert_allclose(slopes, np.tile(expected[1], (copies, 1)), atol=1e-5)
+        np.testing.assert_allclose(gradient, copies * expected[2], atol=1e-4)
+
+
+def test_an_export_folds_a_large_batch_and_evolves_a_small_one(monkeypatch, tmp_path):
+    limits = []
+    monkeypatch.setattr(choice, "by_batch_size", lambda *plans: limits.append(plans[2]) or by_batch_size(*plans))
+    monkeypatch.setattr(choice, "plan_polynomial", lambda *_: None)
+    case = layered_case(6, reupload=False, seed=1)
+    layer, x = case.layer(), np.random.default_rng(0).uniform(0, 3, (2, 6)).astype("float32")
+    assert_matches(layer, case.expected, x)
+    expected = value_and_gradients(layer, x, np.ones((2, 4)))
+    keras.Sequential([keras.Input((6,)), layer]).export(tmp_path, verbose=False)
+    served = tf.saved_model.load(tmp_path)
+
+    def step(function, x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = function(x)
+        return y, tape.gradient(y, x)
+
+    compiled = tf.function(partial(step, layer), input_signature=[tf.TensorSpec([None, 6])], jit_compile=True)
+    for copies in (1, limits[0]):
+        rows = tf.tile(x, [copies, 1])
+        for found in (step(served.serve, rows), compiled(rows)):
+            for ours, theirs in zip(found, expected, strict=False):
+                np.testing.assert_allclose(ours, np.tile(theirs, (copies, 1)), atol=1e-5)
