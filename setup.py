@@ -33,6 +33,6 @@ setup(
     ],
     extras_require={
         "tfq": [f"tensorflow-quantum==0.7.6; {HAS_TFQ}", f"tensorflow>=2.18,<2.19; {HAS_TFQ}"],
-        "dev": ["hypothesis", "mypy", "pytest", "pytest-xdist", "ruff"],
+        "dev": ["hypothesis", "mypy", "pandas", "pytest", "pytest-xdist", "ruff"],
     },
 )

@@ -1,5 +1,6 @@
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 
@@ -72,6 +73,18 @@ def test_gradient_norm_takes_weighted_datasets_and_follows_a_new_model():
         slope = np.mean(2 * weights[:, None] * (model.get_weights()[0] * X - Y) * X)
         assert history["gradient_norm"][-1] == pytest.approx(abs(slope), rel=1e-5)
         assert history["quantum_gradient_norm"][-1] == 0
+
+
+def test_callbacks_read_a_table_of_mixed_dtypes_as_fit_does():
+    table = pd.DataFrame({"size": X[:, 0].astype(float), "count": range(7), "flag": X[:, 0] > 0})
+    model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(1, use_bias=False)])
+    model.compile("sgd", "mse")
+    data = (table, pd.Series(Y[:, 0]))
+    history = model.fit(*data, callbacks=[GradientNorm(data), GeneralizationGap(data, data)], verbose=0).history
+    x = table.to_numpy(float)
+    errors = x @ model.get_weights()[0] - Y
+    assert history["train_loss"] == pytest.approx([np.mean(errors**2)], rel=1e-5)
+    assert history["gradient_norm"] == pytest.approx([np.linalg.norm(2 * x.T @ errors / 7)], rel=1e-5)
 
 
 @pytest.mark.parametrize(

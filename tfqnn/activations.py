@@ -5,6 +5,8 @@ import math
 import keras
 import tensorflow as tf
 
+from tfqnn.layers.precision import angle_dtype
+
 # The slope of acos is infinite at ±1, which is just what a blank patch gives.
 _ACOS_LIMIT = 1 - 1e-6
 
@@ -42,6 +44,6 @@ def polar_angle(z: tf.Tensor) -> tf.Tensor:
         array([0. , 0.5, 1. ], dtype=float32)
     """
     z = keras.ops.convert_to_tensor(z)
-    wide = z if z.dtype == tf.float64 else tf.cast(z, tf.float32)  # half precision would round the limit to 1
+    wide = tf.cast(z, angle_dtype(z.dtype.name))  # half precision would round the limit to 1
     result = tf.acos(tf.clip_by_value(wide, -_ACOS_LIMIT, _ACOS_LIMIT)) / math.pi
     return tf.cast(result, z.dtype) if z.dtype.is_floating else result

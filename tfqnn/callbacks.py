@@ -10,10 +10,20 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfqnn.checks import check_count
+from tfqnn.checks import check_count, shortened
 from tfqnn.layers import QuantumLayer
+from tfqnn.layers.keras_private import all_layers
 
 __all__ = ["GeneralizationGap", "GradientNorm"]
+
+
+def _array(data: Any) -> np.ndarray:
+    """As `fit` reads it: a DataFrame with a column of floats is all floats, and a Series is one column."""
+    if hasattr(data, "to_frame"):
+        data = data.to_frame()
+    if hasattr(data, "columns") and any(dtype.kind == "f" for dtype in data.dtypes):
+        data = data.astype(keras.config.floatx())
+    return np.asarray(data)
 
 
 def _arrays(data: Any) -> Any:
@@ -21,8 +31,8 @@ def _arrays(data: Any) -> Any:
     if isinstance(data, Mapping):
         return {name: _arrays(value) for name, value in data.items()}
     if isinstance(data, list | tuple) and data and all(getattr(part, "ndim", 0) for part in data):
-        return tuple(map(np.asarray, data))
-    return np.asarray(data)
+        return tuple(map(_array, data))
+    return _array(data)
 
 
 def _batches(argument: str, data: Any, batch_size: int) -> tf.data.Dataset:
@@ -40,7 +50,9 @@ def _batches(argument: str, data: Any, batch_size: int) -> tf.data.Dataset:
     arrays = tuple(map(_arrays, data))
     shapes = [array.shape for array in keras.tree.flatten(arrays)]
     if len({shape[:1] for shape in shapes}) > 1 or shapes[0][:1] in ((), (0,)):
-        raise ValueError(f"`{argument}` must hold arrays with equally many rows, at least one. Received: {shapes}")
+        raise ValueError(
+            f"`{argument}` must hold arrays with equally many rows, at least one. Received: {shortened(shapes)}"
+        )
     return tf.data.Dataset.from_tensor_slices(arrays).batch(batch_size)
 
 
@@ -110,7 +122,7 @@ class GradientNorm(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
         with _undisturbed(self.model):
             squares = np.array([np.sum(gradient**2) for gradient in self._mean_gradients()])
-        layers = [layer for layer in self.model._flatten_layers() if isinstance(layer, QuantumLayer) and layer.built]
+        layers = [layer for layer in all_layers(self.model) if isinstance(layer, QuantumLayer) and layer.built]
         is_quantum = [any(weight is layer.kernel for layer in layers) for weight in self.model.trainable_weights]
         if logs is not None:
             logs["gradient_norm"] = float(np.sqrt(squares.sum()))

@@ -10,6 +10,20 @@ import numpy as np
 
 MAX_TEXT_LENGTH = 200
 
+_SHORT = reprlib.Repr()
+_SHORT.maxlevel, _SHORT.maxlist, _SHORT.maxtuple = 2, 8, 8
+_SHORT.maxstring = _SHORT.maxother = MAX_TEXT_LENGTH
+
+
+def shortened(value: object) -> str:
+    """A value's `repr` for a message, with the end of a long list and the middle of a long text left out.
+
+    Example:
+        >>> shortened([1] * 127)
+        '[1, 1, 1, 1, 1, 1, 1, 1, ...]'
+    """
+    return _SHORT.repr(value)
+
 
 def invalid(field: str, rule: str, value: Any) -> ValueError:
     """Returns the error for a field that breaks a rule, with the value cut short."""

@@ -10,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tfqnn import circuits
-from tfqnn.circuits.saving import gate_table
+from tfqnn.circuits.saving import gate_table, operations
 from tfqnn.circuits.saving.schema import (
+    check_savable,
     observables_from_config,
     observables_to_config,
     qubits_from_config,
@@ -54,7 +55,7 @@ OPERATIONS = [
     *(gate.on(*QUBITS[::-1][: cirq.num_qubits(gate)]) for gate in GATES),
     cirq.rx(t)(p).controlled_by(r, q, control_values=[0, (0, 1)]),
     cirq.H(p).controlled_by(q, r, control_values=cirq.SumOfProducts([[0, 1], [1, 0]])),
-    cirq.H(p).with_tags("note", cirq.VirtualTag()),
+    cirq.H(p).with_tags("a long note" * 100, cirq.VirtualTag()),
     repeated(repetitions=-3),
 ]
 
@@ -118,6 +119,7 @@ def test_known_operations_come_back_as_themselves(op):
     circuit = cirq.Circuit.from_moments([], op, [])
     loaded = reloaded(circuit)
     assert loaded == circuit
+    check_savable(circuit)
     assert type(loaded[1].operations[0].gate) is type(op.gate)
     assert circuits.circuit_to_config(loaded) == circuits.circuit_to_config(circuit)
 
@@ -161,6 +163,7 @@ def test_other_operations_keep_their_effect_and_their_place(op):
         (cirq.X(p).with_classical_controls("m"), "classically controlled"),
         (cirq.rx(sympy.gamma(t))(p), "`gamma`"),
         (cirq.rx(np.inf)(p), "finite number"),
+        (cirq.rx(sympy.Symbol("t" * 1001))(p), "longer than"),
         (cirq.IdentityGate(qid_shape=(3,))(cirq.LineQid(0, 3)), "dimension 3"),
         (repeated(repetitions=t), "fixed number of repetitions"),
         (repeated(repetitions=10**6), "more than 1000000 operations"),
@@ -168,8 +171,20 @@ def test_other_operations_keep_their_effect_and_their_place(op):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_saving_explains_a_refusal(op, message):
-    with pytest.raises(ValueError, match=f"Cannot save the circuit.*{message}"):
-        circuits.circuit_to_config(cirq.Circuit(op))
+    for save in (circuits.circuit_to_config, check_savable):
+        with pytest.raises(ValueError, match=f"Cannot save the circuit.*{message}"):
+            save(cirq.Circuit(op))
+
+
+def test_the_quick_check_counts_as_the_saver_does(monkeypatch):
+    monkeypatch.setattr(operations, "MAX_OPERATIONS", 6)
+    full = cirq.Circuit.from_moments(
+        [cirq.H(p), cirq.H(q)], [], [cirq.H(p), cirq.CSWAP(q, r, cirq.q(3)).with_tags("a")]
+    )
+    for save in (circuits.circuit_to_config, check_savable):
+        save(full + cirq.Moment(cirq.H(p)))
+        with pytest.raises(ValueError, match="more than 6 operations"):
+            save(full + cirq.Moment(cirq.H(p), cirq.H(q)))
 
 
 def test_a_registered_gate_comes_back_as_itself(monkeypatch):

@@ -1,6 +1,7 @@
 """The contract that every layer keeps, as `Dense` does."""
 
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import cirq
@@ -265,6 +266,27 @@ def test_explain_names_what_reaches_no_output():
     assert "Weights that reach no output: 37 of 39" in text
 
 
+@pytest.mark.parametrize(
+    ("observables", "fault"),
+    [
+        ([cirq.Z(QUBIT)], "no weight reaches any output"),
+        ([cirq.Z(OTHER)], "no feature reaches any output"),
+        ([cirq.Z(cirq.q(2))], "no weight and no feature reaches any output"),
+        ([cirq.Z(QUBIT) * cirq.Z(OTHER), cirq.Z(cirq.q(2))], r"outputs \[1\] are constant"),
+    ],
+)
+def test_a_layer_that_cannot_learn_warns_when_it_is_built(observables, fault):
+    layer = CircuitLayer(cirq.Circuit(cirq.ry(X)(QUBIT), cirq.rx(W)(OTHER)), [X], observables)
+    with pytest.warns(UserWarning, match=fault):
+        layer.build((None, 1))
+
+
+def test_a_layer_without_weights_or_with_amplitudes_does_not_warn():
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        CircuitLayer(ROTATIONS, [X, W], cirq.Z(cirq.LineQid(0, 2))).build((None, 2))
+        PQC(encoding="amplitude").build((None, 4))
+
+
 class _Opaque(cirq.testing.SingleQubitGate):
     pass
 
@@ -287,6 +309,9 @@ class _Opaque(cirq.testing.SingleQubitGate):
         (lambda: CircuitLayer(ROTATIONS, [X], "Z"), TypeError, "Pauli strings or sums"),
         (lambda: CircuitLayer("circuit", [X], cirq.Z(QUBIT)), TypeError, "`circuit` must be"),
         (lambda: PQC(observables=cirq.Z(cirq.LineQubit(5))).build((1, 2)), ValueError, "the circuit does not have"),
+        (lambda: CircuitLayer(ROTATIONS, [X], cirq.Z(cirq.q("a"))), ValueError, "a kind of qubit that the circuit"),
+        (lambda: CircuitLayer(ROTATIONS, [X], cirq.Z(QUBIT) + cirq.Z(cirq.q(0, 0))), ValueError, "GridQubit.*a kind"),
+        (lambda: PQC(observables=cirq.Z(cirq.q("a"))).build((1, 127)), ValueError, r"LineQubit\(7\), \.\.\.\]\.$"),
         (lambda: PQC("sim20"), ValueError, "sim19"),
         (lambda: PQC(observables={cirq.Z(QUBIT), cirq.Z(OTHER)}), TypeError, "`observables` must be an ordered list"),
         (lambda: PQC(qubits=QUBIT), TypeError, "`qubits` must be a number or a list"),

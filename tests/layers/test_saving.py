@@ -138,6 +138,82 @@ def test_other_engines_save_but_export_only_through_reconfigure(engine, tmp_path
     np.testing.assert_allclose(served.serve(x), model(x), atol=1e-5)
 
 
+@pytest.mark.parametrize("engine", [TFQ, "qsim", cirq.Simulator()], ids=["tfq", "qsim", "sampler"])
+def test_no_format_exports_another_engine(engine, tmp_path, monkeypatch):
+    def convert(model, filepath, *args, **kwargs):
+        """Traces as Keras's converters do, which are too heavy to install."""
+        archive = keras.export.ExportArchive()
+        archive.track_and_add_endpoint("serve", model, [tf.TensorSpec((None, 1))]).get_concrete_function()
+
+    shots = 10 if isinstance(engine, cirq.Sampler) else None
+    model = keras.Sequential([keras.Input((1,)), PQC(engine=engine, shots=shots)])
+    convert(model, tmp_path)  # tracing alone is no export
+    for kind in ("onnx", "openvino", "litert"):
+        monkeypatch.setattr(f"keras.src.export.export_{kind}", convert)
+        with pytest.raises(ValueError, match="which no export can hold"):
+            model.export(tmp_path / "m", format=kind)
+    with pytest.raises(ValueError, match="draws shots, which format='onnx' cannot"):
+        tfqnn.reconfigure(model, engine="auto", shots=10).export(tmp_path / "m", format="onnx")
+    with pytest.raises(ValueError, match="which no export can hold"):
+        tf.saved_model.save(model, str(tmp_path / "m"))
+
+
+def nested(angle, levels):
+    for _ in range(levels):
+        angle = sympy.sin(angle, evaluate=False)
+    return cirq.Circuit(cirq.ry(angle)(cirq.q(0)))
+
+
+class _Unsavable(cirq.NoiseModel):
+    def noisy_operation(self, operation):
+        return [operation, nested(sympy.Symbol("x0"), 33).all_operations()]
+
+
+class _OddQubit(cirq.Qid):
+    dimension = 2
+
+    def _comparison_key(self):
+        return b"bytes"
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda x: tfqnn.layers.CircuitLayer(nested(x, 33), [x], cirq.Z(cirq.q(0))),
+        lambda x: PQC(nested(x, 33)),
+        lambda x: QFEConv2D(1, 1, encoding=nested(x, 33)),
+        lambda x: PQC(qubits=[_OddQubit()]),
+        lambda x: PQC(observables=cirq.Z(_OddQubit())),
+        lambda x: QENN(encoding=nested(x, 32), input_scaling=True).build((1, 1)),  # the scale adds a level
+        lambda x: PQC(noise=_Unsavable()).build((1, 1)),
+    ],
+)
+def test_what_could_not_be_saved_is_refused_before_it_trains(make):
+    with pytest.raises(ValueError, match="Cannot save"):
+        make(sympy.Symbol("x"))
+
+
+class _TwoChannels(cirq.testing.SingleQubitGate):
+    def _kraus_(self):
+        return [b @ a for a in cirq.kraus(cirq.bit_flip(0.1)) for b in cirq.kraus(cirq.amplitude_damp(0.2))]
+
+    def _decompose_(self, qubits):
+        return cirq.bit_flip(0.1).on(*qubits), cirq.amplitude_damp(0.2).on(*qubits)
+
+
+@pytest.mark.filterwarnings("ignore:You are saving a model that has not yet been built")
+@pytest.mark.parametrize("noise", [_AfterEntanglers(), cirq.ConstantQubitNoiseModel(_TwoChannels())])
+def test_a_noise_model_of_ones_own_saves_before_and_after_the_build(noise, tmp_path):
+    model, x = keras.Sequential([PQC(noise=noise, seed=0)]), data((2,))
+    model.save(tmp_path / "unbuilt.keras")
+    expected, unbuilt = model(x), keras.saving.load_model(tmp_path / "unbuilt.keras")
+    np.testing.assert_allclose(tfqnn.reconfigure(unbuilt, noise=noise)(x), expected, atol=1e-6)
+    with pytest.raises(ValueError, match="Pass the noise model itself"):
+        unbuilt(x)
+    model.save(tmp_path / "built.keras")
+    np.testing.assert_allclose(keras.saving.load_model(tmp_path / "built.keras")(x), expected, atol=1e-6)
+
+
 def test_a_model_on_a_sampler_saves_all_but_the_sampler(tmp_path):
     model, x = keras.Sequential([keras.Input((2,)), PQC(engine=cirq.Simulator(), shots=10)]), data((2,))
     model.save(tmp_path / "m.keras")

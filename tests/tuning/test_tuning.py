@@ -187,9 +187,9 @@ def test_drawn_settings_reach_the_model():
     for name, value in (settings | {"learning_rate": 0.25}).items():
         hp.Fixed(name, value)
     model = TabularHyperModel(3, 4).build(hp)
-    recipe, (a, b, c) = model.layers[1].recipe, map(cirq.Z, cirq.LineQubit.range(3))
-    assert (recipe.ansatz, recipe.depth, recipe.encoding, recipe.reupload) == ("sim15", 2, "rz", True)
-    assert list(recipe.observables) == [cirq.PauliSum.wrap(a * b), cirq.PauliSum.wrap(b * c)]
+    blueprint, (a, b, c) = model.layers[1].blueprint, map(cirq.Z, cirq.LineQubit.range(3))
+    assert (blueprint.ansatz, blueprint.depth, blueprint.encoding, blueprint.reupload) == ("sim15", 2, "rz", True)
+    assert list(blueprint.observables) == [cirq.PauliSum.wrap(a * b), cirq.PauliSum.wrap(b * c)]
     assert (model.output_shape, model.optimizer.learning_rate.numpy()) == ((None, 4), 0.25)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import cirq
@@ -12,16 +13,20 @@ import numpy as np
 import tensorflow as tf
 
 from tfqnn.circuits import Template
+from tfqnn.circuits.saving.schema import check_savable
 from tfqnn.circuits.symbols import substitute
 from tfqnn.compiler.frontend.realization import Realization, noisy_circuit
 from tfqnn.compiler.frontend.source import Source
 from tfqnn.engines.options import NaturalGradient, Options
-from tfqnn.engines.plan import Plan, subseed
+from tfqnn.engines.plan import Plan
 from tfqnn.engines.simulation import Simulation
-from tfqnn.layers import saving
-from tfqnn.layers.explanation import explain
-from tfqnn.layers.saving import Built, Config
-from tfqnn.layers.versions import LAYER_FORMAT
+from tfqnn.layers.draws import SeedSequence
+from tfqnn.layers.explanation import explain, warn_of_idle_parts
+from tfqnn.layers.precision import angle_dtype
+from tfqnn.layers.saving import configs, weight_files
+from tfqnn.layers.saving.configs import Built, Config
+from tfqnn.layers.saving.exporting import export_under_way
+from tfqnn.layers.saving.versions import LAYER_FORMAT
 from tfqnn.planning.cost import Workload
 
 Shape = Sequence[int | None]
@@ -37,6 +42,10 @@ class _Compiled:
     features: int
     input_shape: Shape
     functions: dict[Hashable, Callable[..., tf.Tensor]] = field(default_factory=dict)
+
+    @cached_property
+    def circuit_mark(self) -> np.ndarray:
+        return weight_files.mark_of(self.simulation.source.template)
 
 
 class QuantumLayer(keras.layers.Layer):
@@ -86,19 +95,20 @@ class QuantumLayer(keras.layers.Layer):
         self.kernel_initializer = keras.initializers.get(kernel_initializer)
         self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
         self.kernel_constraint = keras.constraints.get(kernel_constraint)
-        self.seed_generator = keras.random.SeedGenerator(self.options.seed)
+        self.seed_generator = SeedSequence(self.options.seed)
 
     def _adopt(self, options: Options) -> None:
         if "float" not in self.compute_dtype:
             raise ValueError(f"`dtype` must be a floating-point policy. Received: {self.compute_dtype}")
         options.check_dtype(self.simulation_dtype)
         options.row.load()
+        configs.save_options(options)  # refuses now what `save` would, when it has already emptied the file
         self.options = options
         self.supports_jit = options.row.exports and not options.is_random
 
     @property
     def simulation_dtype(self) -> str:
-        return "float64" if self.compute_dtype == "float64" else "float32"
+        return angle_dtype(self.compute_dtype)
 
     @property
     def simulation(self) -> Simulation:
@@ -135,11 +145,14 @@ class QuantumLayer(keras.layers.Layer):
     def _compile(self, source: Source, features: int, input_shape: Shape, realization: Realization | None) -> None:
         simulation = Simulation(source, self.options, realization)
         self._check_plan(simulation.plan(self._workload(input_shape)))  # refuses now what would fail in the first call
+        if simulation.realization is not None and realization is None:
+            check_savable(simulation.realization.circuit, "the circuit with its `noise`")
         self._compiled = _Compiled(simulation, features, tuple(input_shape))
 
     def _build_circuit(self, features: int, input_shape: Shape, kernel_sets: tuple[int, ...] = ()) -> None:
         saved = self._saved if self._saved and self._saved.features == features else Built(features, None, None)
         self._compile(self._source(features, saved.template), features, input_shape, saved.realization)
+        warn_of_idle_parts(self.name, self.simulation)
         template = self.simulation.source.template
         scales = len(template.scale_symbols)
 
@@ -159,19 +172,16 @@ class QuantumLayer(keras.layers.Layer):
             autocast=False,
         )
 
-    def _take_over(self, original: QuantumLayer, options: Options) -> None:
-        """Makes this copy of a layer simulate the same circuit under other options."""
+    def _switch_to(self, options: Options) -> None:
+        """Makes the layer simulate the same circuit under other options, and start its draws afresh."""
+        keeps_noise = options.noise is self.options.noise
         self._adopt(options)
-        self.seed_generator.state.assign(keras.random.SeedGenerator(options.seed).state)
-        keeps_noise = options.noise is original.options.noise
-        if original._compiled is not None:
-            built = original._compiled
+        self.seed_generator.restart(options.seed)
+        if self._saved is not None and not keeps_noise:
+            self._saved = replace(self._saved, realization=None)
+        if (built := self._compiled) is not None:
             realization = built.simulation.realization if keeps_noise else None
             self._compile(built.simulation.source, built.features, built.input_shape, realization)
-        elif original._saved is not None:
-            self._saved = (
-                original._saved if keeps_noise else Built(original._saved.features, original._saved.template, None)
-            )
 
     def _traced(self, inputs: tf.Tensor) -> Callable[..., tf.Tensor]:
         """A graph for eager calls. A power of two has its own; other batch sizes share one up to a power of four."""
@@ -191,11 +201,26 @@ class QuantumLayer(keras.layers.Layer):
         return functions[key]
 
     def _next_seed(self) -> tf.Tensor:
-        # Replicas share the generator's state, and must not share their draws.
-        replica = tf.distribute.get_replica_context()
-        return subseed(
-            tf.cast(self.seed_generator.next(), tf.int64), replica.replica_id_in_sync_group if replica else 0
-        )
+        return self.seed_generator.next()
+
+    def _refuse_export(self) -> None:
+        """Called while a graph is traced, to keep a file from being written that could not be served."""
+        export = export_under_way()
+        if not self.options.row.exports:
+            refusal = (
+                f"The layer {self.name!r} runs on engine={self.options.engine!r}, which no export can hold. "
+                'Export a copy on the exact engines: tfqnn.reconfigure(model, engine="auto").export(...).'
+            )
+            if export is not None:
+                raise ValueError(refusal)
+            graph = tf.compat.v1.get_default_graph()
+            if hasattr(graph, "mark_as_unsaveable"):  # the graph may yet reach `tf.saved_model.save`
+                graph.mark_as_unsaveable(refusal)
+        elif self.options.is_random and export not in (None, "tf_saved_model"):
+            raise ValueError(
+                f"The layer {self.name!r} draws shots, which format={export!r} cannot. Export a SavedModel, or an "
+                "exact copy: tfqnn.reconfigure(model, shots=None).export(...)."
+            )
 
     @tf.autograph.experimental.do_not_convert
     def _simulate(self, inputs: tf.Tensor, training: bool | None) -> tf.Tensor:
@@ -205,12 +230,7 @@ class QuantumLayer(keras.layers.Layer):
         seed = [self._next_seed()] if self.options.is_random else []
         if tf.executing_eagerly():
             return tf.cast(self._traced(inputs)(inputs, kernel, *seed), self.compute_dtype)
-        graph = tf.compat.v1.get_default_graph()
-        if not self.options.row.exports and hasattr(graph, "mark_as_unsaveable"):
-            graph.mark_as_unsaveable(
-                f"The layer {self.name!r} runs on engine={self.options.engine!r}, which TensorFlow alone cannot serve. "
-                'Export a copy on the exact engines: tfqnn.reconfigure(model, engine="auto").export(...).'
-            )
+        self._refuse_export()
         work = self._workload(inputs.shape)
         if work.most_rows is not None and training is not True:  # a known batch has one plan for both
             work = replace(work, is_training=False)
@@ -231,6 +251,25 @@ class QuantumLayer(keras.layers.Layer):
         circuit = noisy_circuit(simulation.source, self.options.noise, simulation.realization)
         return substitute(circuit, dict(zip((*template.input_symbols, *template.weight_symbols), values, strict=True)))
 
+    def save_own_variables(self, store: Any) -> None:
+        super().save_own_variables(store)
+        if self._compiled is not None:
+            store[weight_files.CIRCUIT] = self._compiled.circuit_mark
+            store[weight_files.DRAWS] = np.array(self.seed_generator.position, np.int64)
+
+    def load_own_variables(self, store: Any) -> None:
+        variables = {name: store[name] for name in store.keys()}  # noqa: SIM118, as Keras's store is not iterable
+        mark, position = variables.pop(weight_files.CIRCUIT, None), variables.pop(weight_files.DRAWS, None)
+        if mark is not None and self._compiled is not None and not np.array_equal(mark, self._compiled.circuit_mark):
+            raise ValueError(
+                f"The weights in the file belong to another circuit than that of the layer {self.name!r}: its ansatz, "
+                "encoding, depth, qubits or order of symbols differs. Give the layer the arguments that the saved one "
+                "had. To take the numbers anyway, load them into such a layer and pass them on with `set_weights`."
+            )
+        super().load_own_variables(variables)
+        if position is not None:
+            self.seed_generator.position = int(position)
+
     def _saved_template(self) -> Template | None:
         return self.simulation.source.template
 
@@ -245,13 +284,13 @@ class QuantumLayer(keras.layers.Layer):
         config = {
             **super().get_config(),
             **self._save_arguments(),
-            **saving.save_options(self.options, is_built=built is not None and built.realization is not None),
+            **configs.save_options(self.options),
             "kernel_initializer": keras.initializers.serialize(self.kernel_initializer),
             "kernel_regularizer": keras.regularizers.serialize(self.kernel_regularizer),
             "kernel_constraint": keras.constraints.serialize(self.kernel_constraint),
             LAYER_FORMAT.field: LAYER_FORMAT.version,
         }
-        return config | {"built": built and saving.save_built(built, config)}
+        return config | {"built": built and configs.save_built(built, config)}
 
     @classmethod
     def _load_arguments(cls, config: Config) -> Config:
@@ -260,10 +299,10 @@ class QuantumLayer(keras.layers.Layer):
 
     @classmethod
     def from_config(cls, config: Config) -> Self:
-        with saving.reading(cls.__name__):
-            config = saving.upgraded(config)
+        with configs.reading(cls.__name__):
+            config = configs.upgraded(config)
             arguments = {name: value for name, value in config.items() if name not in ("built", LAYER_FORMAT.field)}
-            arguments["_saved"] = saving.load_built(config["built"])
-            arguments |= saving.load_options(config) | cls._load_arguments(config)
+            arguments["_saved"] = configs.load_built(config["built"])
+            arguments |= configs.load_options(config) | cls._load_arguments(config)
         # Not through Keras's own method, whose errors would print the whole circuit.
         return cls(**arguments)

@@ -20,8 +20,8 @@ from tfqnn.engines.graph.tensors import size_of, transpose
 from tfqnn.engines.options import NaturalGradient, Options
 from tfqnn.engines.plan import Plan
 from tfqnn.layers.base import QuantumLayer, Shape
-from tfqnn.layers.recipe import Choice, Recipe
-from tfqnn.layers.saving import Config
+from tfqnn.layers.blueprint import Blueprint, Choice
+from tfqnn.layers.saving.configs import Config
 from tfqnn.planning.cost import Workload
 
 Pair = int | Sequence[int]
@@ -110,19 +110,21 @@ class QFEConv2D(QuantumLayer):
         for name, module in _BIAS_OPTIONS.items():
             setattr(self, name, module.get(bias_options[name] or ("zeros" if module is keras.initializers else None)))
         qubits = None if isinstance(encoding, str) and encoding == "amplitude" else prod(self.kernel_size)
-        recipe = Recipe(ansatz, depth, encoding, qubits, observable, bool(reupload), weight_symbols=weight_symbols)
-        self.recipe = recipe.checked(knows_names=self._saved is None, observables_argument="observable")
-        self._check_recipe()
+        blueprint = Blueprint(
+            ansatz, depth, encoding, qubits, observable, bool(reupload), weight_symbols=weight_symbols
+        )
+        self.blueprint = blueprint.checked(knows_names=self._saved is None, observables_argument="observable")
+        self._check_blueprint()
 
-    def _check_recipe(self) -> None:
-        recipe = self.recipe
-        if recipe.observables is not None and len(recipe.observables) != 1:
-            raise ValueError(f"`observable` must be one Pauli string or sum. Received {len(recipe.observables)}.")
-        if recipe.qubits and isinstance(recipe.ansatz, cirq.AbstractCircuit) and (used := recipe.ansatz.all_qubits()):
+    def _check_blueprint(self) -> None:
+        observables, ansatz, pixels = self.blueprint.observables, self.blueprint.ansatz, self.blueprint.qubits
+        if observables is not None and len(observables) != 1:
+            raise ValueError(f"`observable` must be one Pauli string or sum. Received {len(observables)}.")
+        if pixels and isinstance(ansatz, cirq.AbstractCircuit) and (used := ansatz.all_qubits()):
             last = max(used)
-            if recipe.qubits not in (len(used), last.x + 1 if isinstance(last, cirq.LineQubit) else None):
+            if pixels not in (len(used), last.x + 1 if isinstance(last, cirq.LineQubit) else None):
                 raise ValueError(
-                    f"`ansatz` acts on {len(used)} qubits, but `kernel_size` {self.kernel_size} needs {recipe.qubits}, "
+                    f"`ansatz` acts on {len(used)} qubits, but `kernel_size` {self.kernel_size} needs {pixels}, "
                     "one per pixel. Change one of them; to leave a qubit idle, put cirq.I on it."
                 )
 
@@ -135,8 +137,8 @@ class QFEConv2D(QuantumLayer):
         super()._adopt(options)
 
     def _source(self, features: int, template: Template | None) -> Source:
-        template = template or self.recipe.assemble(features)
-        return self.recipe.source(template, cirq.PauliString(map(cirq.Z, template.qubits)), "observable")
+        template = template or self.blueprint.assemble(features)
+        return self.blueprint.source(template, cirq.PauliString(map(cirq.Z, template.qubits)), "observable")
 
     def _check_plan(self, plan: Plan) -> None:
         if plan.state_qubits > MOST_QUBITS_PER_PATCH:
@@ -228,7 +230,7 @@ class QFEConv2D(QuantumLayer):
         return self._bound_circuit(x, channel, filter)
 
     def _save_arguments(self) -> Config:
-        own = self.recipe.to_config("reupload", "weight_symbols", "observables")
+        own = self.blueprint.to_config("reupload", "weight_symbols", "observables")
         own["observable"] = own.pop("observables")
         plain = ("filters", "kernel_size", "strides", "padding", "dilation_rate", "data_format", "use_bias")
         return {
@@ -240,5 +242,5 @@ class QFEConv2D(QuantumLayer):
 
     @classmethod
     def _load_arguments(cls, config: Config) -> Config:
-        arguments = Recipe.load_arguments({**config, "observables": config["observable"]})
+        arguments = Blueprint.load_arguments({**config, "observables": config["observable"]})
         return {"observable": arguments.pop("observables", None), **arguments}

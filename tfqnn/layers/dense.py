@@ -13,12 +13,12 @@ import tensorflow as tf
 
 from tfqnn import circuits
 from tfqnn.circuits import Template
-from tfqnn.circuits.saving.schema import observables_from_config, observables_to_config
-from tfqnn.compiler.frontend.source import Source, as_observables, template_of
+from tfqnn.circuits.saving.schema import check_savable, observables_from_config, observables_to_config
+from tfqnn.compiler.frontend.source import Source, as_observables, check_qubit_kinds, template_of
 from tfqnn.engines.graph.tensors import size_of, transpose_narrow
 from tfqnn.layers.base import QuantumLayer, Shape
-from tfqnn.layers.recipe import Choice, Recipe
-from tfqnn.layers.saving import Config
+from tfqnn.layers.blueprint import Blueprint, Choice
+from tfqnn.layers.saving.configs import Config
 from tfqnn.planning.cost import Workload
 
 
@@ -92,6 +92,10 @@ class CircuitLayer(DenseLike):
     ) -> None:
         super().__init__(**kwargs)
         self._given = Source(template_of(circuit, input_symbols, weight_symbols), as_observables(observables))
+        check_qubit_kinds(self._given.observables, self._given.template.qubits)
+        if self._saved is None:  # refuses now what `save` would, when it has already emptied the file
+            check_savable(circuit, "`circuit`")
+            observables_to_config(self._given.observables)
 
     def _source(self, features: int, template: Template | None) -> Source:
         expected = len(self._given.template.input_symbols)
@@ -125,20 +129,20 @@ class CircuitLayer(DenseLike):
 class _Assembled(DenseLike):
     """A circuit made of an encoding and an ansatz, for however many features the input has."""
 
-    def __init__(self, recipe: Recipe, **kwargs: Any) -> None:
+    def __init__(self, blueprint: Blueprint, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.recipe = recipe.checked(knows_names=self._saved is None)
+        self.blueprint = blueprint.checked(knows_names=self._saved is None)
 
     def _source(self, features: int, template: Template | None) -> Source:
-        template = template or self.recipe.assemble(features)
-        return self.recipe.source(template, [cirq.Z(qubit) for qubit in template.qubits], "observables")
+        template = template or self.blueprint.assemble(features)
+        return self.blueprint.source(template, [cirq.Z(qubit) for qubit in template.qubits], "observables")
 
     def _save_arguments(self) -> Config:
-        return self.recipe.to_config("qubits", "observables")
+        return self.blueprint.to_config("qubits", "observables")
 
     @classmethod
     def _load_arguments(cls, config: Config) -> Config:
-        return Recipe.load_arguments(config)
+        return Blueprint.load_arguments(config)
 
 
 @keras.saving.register_keras_serializable("tfqnn")
@@ -169,7 +173,7 @@ class PQC(_Assembled):
         observables: Any = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(Recipe(ansatz, depth, encoding, qubits, observables), **kwargs)
+        super().__init__(Blueprint(ansatz, depth, encoding, qubits, observables), **kwargs)
 
 
 @keras.saving.register_keras_serializable("tfqnn")
@@ -201,8 +205,10 @@ class QENN(_Assembled):
         input_scaling: bool = False,
         **kwargs: Any,
     ) -> None:
-        recipe = Recipe(ansatz, depth, encoding, qubits, observables, reupload=True, input_scaling=bool(input_scaling))
-        super().__init__(recipe, **kwargs)
+        blueprint = Blueprint(
+            ansatz, depth, encoding, qubits, observables, reupload=True, input_scaling=bool(input_scaling)
+        )
+        super().__init__(blueprint, **kwargs)
 
     def _save_arguments(self) -> Config:
-        return super()._save_arguments() | self.recipe.to_config("input_scaling")
+        return super()._save_arguments() | self.blueprint.to_config("input_scaling")

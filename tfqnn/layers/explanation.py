@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 
+from tfqnn.checks import shortened
 from tfqnn.engines.options import NaturalGradient
 from tfqnn.engines.selection import describe_bytes
 from tfqnn.engines.simulation import Simulation
-from tfqnn.layers.saving import describe_noise
+from tfqnn.layers.saving.configs import describe_noise
 from tfqnn.noise import DeviceNoise
 from tfqnn.planning.cost import Workload
 
@@ -27,6 +29,23 @@ def _unseen(kind: str, names: Sequence[str], seen: set[str]) -> str:
     return f"{kind} that reach no output: " + (
         f"{len(unseen)} of {len(names)} ({_ranges(unseen)})" if unseen else "none"
     )
+
+
+def warn_of_idle_parts(name: str, simulation: Simulation) -> None:
+    """Such a layer runs and trains without an error, and learns nothing."""
+    template, seen = simulation.source.template, simulation.seen_symbols()
+    features = () if template.preparation_moments else template.input_symbols  # amplitudes need no symbols to enter
+    symbols = {"weight": template.weight_symbols, "feature": features}
+    qubits_read = [observable.qubits for observable in simulation.source.observables]
+    touched = set(template.qubits)
+    constants = [output for output, qubits in enumerate(qubits_read) if qubits and touched.isdisjoint(qubits)]
+    if idle := [kind for kind, names in symbols.items() if names and seen.isdisjoint(names)]:
+        fault = f"no {' and no '.join(idle)} reaches any output"
+    elif constants:
+        fault = f"the outputs {shortened(constants)} are constant, as they read only qubits that no gate acts on"
+    else:
+        return
+    warnings.warn(f"In the layer {name!r}, {fault}. Check its observables, and see `layer.explain()`.", stacklevel=2)
 
 
 def _noise_lines(simulation: Simulation) -> list[str]:

@@ -11,8 +11,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tfqnn.checks import shortened
 from tfqnn.layers.base import Shape
-from tfqnn.layers.saving import Config
+from tfqnn.layers.precision import angle_dtype
+from tfqnn.layers.saving.configs import Config
 
 
 def _as_rows(batch: Any) -> np.ndarray:
@@ -76,7 +78,7 @@ class AngleScaling(keras.layers.Layer):
         if not (all(isinstance(end, Real) for end in (low, high)) and -math.inf < low < high < math.inf):
             raise ValueError(f"`low` and `high` must be finite, with low < high. Received: low={low!r}, high={high!r}")
         self.low, self.high, self.clip = float(low), float(high), bool(clip)
-        self._angle_dtype = "float64" if self.compute_dtype == "float64" else "float32"
+        self._angle_dtype = angle_dtype(self.compute_dtype)
         self._given_range = None if data_range is None else self._checked(data_range, "data_range")
         self.supports_masking = True
 
@@ -84,11 +86,11 @@ class AngleScaling(keras.layers.Layer):
         with np.errstate(over="ignore"):
             bounds = np.asarray(bounds, self._angle_dtype)
             if bounds.ndim not in (1, 2) or len(bounds) != 2 or np.any(bounds[0] > bounds[1]):
-                raise ValueError(f"`{argument}` must be (minimum, maximum). Received: {bounds.tolist()}")
+                raise ValueError(f"`{argument}` must be (minimum, maximum). Received: {shortened(bounds.tolist())}")
             if unusable := np.flatnonzero(~np.isfinite(bounds[1] - bounds[0])).tolist():
                 raise ValueError(
-                    f"In `{argument}`, the features {unusable} have no finite range in {self._angle_dtype}: "
-                    "they are all NaN, or hold an infinity. Drop them, or replace those values."
+                    f"In `{argument}`, the features {shortened(unusable)} have no finite range in "
+                    f"{self._angle_dtype}: they are all NaN, or hold an infinity. Drop them, or replace those values."
                 )
         return bounds
 

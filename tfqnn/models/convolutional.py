@@ -11,7 +11,7 @@ import sympy
 from tfqnn.activations import centered_angle, polar_angle
 from tfqnn.checks import check_count
 from tfqnn.layers import QFEConv2D
-from tfqnn.layers.recipe import Choice
+from tfqnn.layers.blueprint import Choice
 from tfqnn.models.stack import Stack, Widths, as_image_shape, as_widths
 from tfqnn.models.tabular import WEIGHT_RANGE
 

@@ -8,6 +8,7 @@ from typing import Any
 import keras
 
 from tfqnn.checks import check_count
+from tfqnn.layers.precision import angle_dtype
 
 Widths = int | Sequence[int]
 
@@ -45,7 +46,7 @@ class Stack:
         if self._seed is not None:
             check_count("seed", self._seed, minimum=0)
         self._dtype = keras.dtype_policies.get(self._options.pop("dtype", None))
-        self._input_dtype = "float64" if self._dtype.compute_dtype == "float64" else "float32"
+        self._input_dtype = angle_dtype(self._dtype.compute_dtype)
         self._input_shape = tuple(input_shape)
         self._sides = self._input_shape[:2]
         self._layers: list[keras.layers.Layer] = []

@@ -1,5 +1,6 @@
 """How to take each known gate apart into plain arguments, and how to put it together again."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 import sympy
 
 from tfqnn.circuits.limits import MAX_QUBITS
+from tfqnn.circuits.saving.values import MAX_TEXT_LENGTH
 
 MAX_MATRIX_QUBITS = 5
 _PAULIS = "IXYZ"  # in the order of Cirq's Pauli masks
@@ -171,6 +173,21 @@ _BUILT_IN = (
 ROWS_BY_NAME = {row.name: row for row in _BUILT_IN}
 # Looked up by exact class, because a subclass may behave differently.
 ROWS_BY_CLASS = {row.cls: row for row in _BUILT_IN}
+
+
+def is_plain(op: cirq.Operation) -> bool:
+    """Whether an operation is a built-in gate of bare numbers and symbols, which is sure to save and to load."""
+    row = ROWS_BY_CLASS.get(type(op.gate))
+    if op.tags or row is None or row.checks is None or not set(row.checks) <= {_angle, _real}:
+        return False
+    arguments = zip(row.checks, row.to_arguments(op.gate), strict=True)
+    return all(_is_bare(argument) and (check is _angle or _real(argument)) for check, argument in arguments)
+
+
+def _is_bare(value: Any) -> bool:
+    if isinstance(value, sympy.Symbol):
+        return len(value.name) <= MAX_TEXT_LENGTH
+    return _real(value) and math.isfinite(value)
 
 
 def register_gate(

@@ -15,6 +15,7 @@ from typing import Any
 
 import cirq
 
+from tfqnn.checks import shortened
 from tfqnn.circuits.decomposition import parts_of
 from tfqnn.circuits.limits import MAX_OPERATIONS
 from tfqnn.circuits.saving.gate_table import MAX_MATRIX_QUBITS, ROWS_BY_CLASS, ROWS_BY_NAME
@@ -50,7 +51,7 @@ def _save_operation(op: cirq.Operation, indices: Mapping[cirq.Qid, int], depth: 
     row = ROWS_BY_CLASS.get(type(op.gate))
     may_have_key = row is None or isinstance(op.gate, cirq.KrausChannel | cirq.MixedUnitaryChannel)
     if may_have_key and cirq.measurement_keys_touched(op):
-        raise ValueError(f"{op!r} is a measurement or is classically controlled.")
+        raise ValueError(f"{shortened(op)} is a measurement or is classically controlled.")
     if row is None:
         return _save_operation(_by_effect(op), indices, depth)
     return [row.name, [indices[qubit] for qubit in op.qubits], *map(save_value, row.to_arguments(op.gate))]
@@ -70,7 +71,7 @@ def _by_effect(op: cirq.Operation) -> cirq.Operation:
     if not is_unitary and not cirq.is_parameterized(op) and (operators := cirq.kraus(op, None)) is not None:
         return cirq.KrausChannel(list(operators)).on(*op.qubits)
     raise ValueError(
-        f"{op!r} has no small unitary, no decomposition on its own qubits and no Kraus operators. "
+        f"{shortened(op)} has no small unitary, no decomposition on its own qubits and no Kraus operators. "
         "Give it one of those, or use `tfqnn.circuits.register_gate`."
     )
 
@@ -90,12 +91,16 @@ class MomentLoader:
         self._qubits = qubits
         self._size = 0
 
+    def count(self, operations: int) -> None:
+        """Adds to the size, and refuses a circuit past the limit."""
+        self._size += operations
+        if self._size > MAX_OPERATIONS:
+            raise ValueError(f"It has more than {MAX_OPERATIONS} operations, counting repetitions.")
+
     def load(self, saved: Any, depth: int = 0, copies: int = 1) -> list[cirq.Moment]:
         """Inverts `save_moments`. `copies` is the product of the repetitions around these moments."""
         moments = [expect_list(moment, "A moment") for moment in expect_list(saved, "The moments")]
-        self._size += copies * max(1, sum(max(1, len(moment)) for moment in moments))
-        if self._size > MAX_OPERATIONS:
-            raise ValueError(f"It has more than {MAX_OPERATIONS} operations, counting repetitions.")
+        self.count(copies * max(1, sum(max(1, len(moment)) for moment in moments)))
         return [cirq.Moment.from_ops(*(self._operation(op, depth, copies) for op in moment)) for moment in moments]
 
     def _operation(self, saved: Any, depth: int, copies: int) -> cirq.Operation:
@@ -104,8 +109,7 @@ class MomentLoader:
             case [str(name), targets, *arguments]:
                 return _load_gate(name, arguments).on(*load_qubit_indices(targets, self._qubits))
             case {"tagged": [inner, [*tags]]}:
-                loaded = [cirq.VirtualTag() if tag is None else expect(tag, str, "A tag") for tag in tags]
-                return self._operation(inner, depth + 1, copies).with_tags(*loaded)
+                return self._operation(inner, depth + 1, copies).with_tags(*map(_load_tag, tags))
             case {"controlled": [inner, controls, "product" | "sum" as form, [*values]]}:
                 target = self._operation(inner, depth + 1, copies)
                 if isinstance(target.untagged, cirq.ControlledOperation):  # merging them can take exponential time
@@ -118,6 +122,12 @@ class MomentLoader:
                 body = cirq.FrozenCircuit.from_moments(*self.load(moments, depth + 1, copies * max(1, count)))
                 return cirq.CircuitOperation(body, repetitions, use_repetition_ids=False)
         raise ValueError(f"{reprlib.repr(saved)} is not an operation.")
+
+
+def _load_tag(saved: Any) -> str | cirq.VirtualTag:
+    if saved is not None and not isinstance(saved, str):
+        raise ValueError(f"A tag must be a string, but got {reprlib.repr(saved)}.")
+    return cirq.VirtualTag() if saved is None else saved
 
 
 def _load_gate(name: str, saved: list[Any]) -> cirq.Gate:

@@ -13,6 +13,7 @@ import cirq
 
 from tfqnn.circuits.assembly import Template
 from tfqnn.circuits.limits import MAX_OPERATIONS, MAX_QUBITS
+from tfqnn.circuits.saving.gate_table import is_plain
 from tfqnn.circuits.saving.operations import MomentLoader, load_qubit_indices, save_moments
 from tfqnn.circuits.saving.qubits import load_qubit, save_qubit
 from tfqnn.circuits.saving.values import expect, expect_list, expect_number
@@ -40,6 +41,18 @@ def circuit_to_config(circuit: cirq.AbstractCircuit) -> dict[str, Any]:
         config = _save_circuit(circuit, sorted(circuit.all_qubits()))
         _load_circuit(config)
     return config
+
+
+def check_savable(circuit: cirq.AbstractCircuit, what: str = "the circuit") -> None:
+    """Raises where `circuit_to_config` would, but sooner: it only tries the operations that could fail."""
+    doubtful = [[op for op in moment if not is_plain(op)] for moment in circuit]
+    rest = [cirq.Moment.from_ops(*ops) for ops, moment in zip(doubtful, circuit, strict=True) if ops or not moment]
+    with _explained(f"save {what}"):
+        config = _save_circuit(cirq.Circuit.from_moments(*rest), sorted(circuit.all_qubits()))
+        loader = MomentLoader(_load_qubits(config["qubits"]))
+        loader.count(sum(map(len, circuit)) - sum(map(len, doubtful)))
+        if rest:
+            loader.load(config["moments"])
 
 
 def circuit_from_config(config: dict[str, Any]) -> cirq.Circuit:

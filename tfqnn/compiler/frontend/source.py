@@ -12,6 +12,7 @@ import cirq
 import numpy as np
 import sympy
 
+from tfqnn.checks import shortened
 from tfqnn.circuits.assembly import Template
 from tfqnn.circuits.symbols import symbol_names
 from tfqnn.compiler.frontend.lowering import Lowered, lower
@@ -36,14 +37,18 @@ def as_observables(observables: Any, argument: str = "observables") -> tuple[cir
             observable = cirq.PauliString()
         if not isinstance(observable, cirq.PauliString | cirq.PauliSum):
             raise TypeError(
-                f"`{argument}` takes Cirq Pauli strings or sums, such as cirq.Z(q). Received: {observable!r}"
+                f"`{argument}` takes Cirq Pauli strings or sums, such as cirq.Z(q). Received: {shortened(observable)}"
             )
         strings = [observable] if isinstance(observable, cirq.PauliString) else list(observable)
         if any(cirq.is_parameterized(string) for string in strings):
-            raise ValueError(f"`{argument}` cannot hold symbols: give numbers as coefficients. Received: {observable}")
+            raise ValueError(
+                f"`{argument}` cannot hold symbols: give numbers as coefficients. Received: {shortened(observable)}"
+            )
         coefficients = np.array([complex(string.coefficient) for string in strings])
         if not np.isfinite(coefficients).all() or (abs(coefficients.imag) > _HERMITIAN_TOLERANCE).any():
-            raise ValueError(f"`{argument}` must be Hermitian: give finite, real coefficients. Received: {observable}")
+            raise ValueError(
+                f"`{argument}` must be Hermitian: give finite, real coefficients. Received: {shortened(observable)}"
+            )
         sums.append(cirq.PauliSum.from_pauli_strings(strings))
     if not sums:
         raise ValueError(f"`{argument}` is empty. Give at least one, such as cirq.Z(q).")
@@ -55,21 +60,21 @@ def as_names(symbols: Any, argument: str) -> tuple[str, ...]:
         symbols = [symbols]
     check_ordered(symbols, argument)
     if not isinstance(symbols, Iterable):
-        raise TypeError(f"`{argument}` must be an ordered list of symbols or names. Received: {symbols!r}")
+        raise TypeError(f"`{argument}` must be an ordered list of symbols or names. Received: {shortened(symbols)}")
     names = []
     for symbol in symbols:
         if not isinstance(symbol, str | sympy.Symbol):
-            raise TypeError(f"`{argument}` must hold SymPy symbols or their names. Received: {symbol!r}")
+            raise TypeError(f"`{argument}` must hold SymPy symbols or their names. Received: {shortened(symbol)}")
         names.append(str(symbol) if isinstance(symbol, str) else symbol.name)
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"`{argument}` repeats {repeated}. Name each symbol once.")
+        raise ValueError(f"`{argument}` repeats {shortened(repeated)}. Name each symbol once.")
     return tuple(names)
 
 
 def template_of(circuit: Any, input_symbols: Any, weight_symbols: Any) -> Template:
     """A user's whole circuit, with its symbols sorted into features and weights."""
     if not isinstance(circuit, cirq.AbstractCircuit):
-        raise TypeError(f"`circuit` must be a cirq.Circuit. Received: {circuit!r}")
+        raise TypeError(f"`circuit` must be a cirq.Circuit. Received: {shortened(circuit)}")
     names, inputs = symbol_names(circuit), as_names(input_symbols, "input_symbols")
     bound = set(inputs)
     weights = tuple(name for name in names if name not in bound)
@@ -77,23 +82,48 @@ def template_of(circuit: Any, input_symbols: Any, weight_symbols: Any) -> Templa
         weights = as_names(weight_symbols, "weight_symbols")
     for argument, given in (("input_symbols", inputs), ("weight_symbols", weights)):
         if unknown := sorted(set(given).difference(names)):
-            raise ValueError(f"`{argument}` names {unknown}, which the circuit does not use. Its symbols are {names}.")
+            raise ValueError(
+                f"`{argument}` names {shortened(unknown)}, which the circuit does not use. "
+                f"Its symbols are {shortened(names)}."
+            )
     if both := sorted(bound.intersection(weights)):
-        raise ValueError(f"{both} stand in both `input_symbols` and `weight_symbols`. Remove each from one of them.")
+        raise ValueError(
+            f"{shortened(both)} stand in both `input_symbols` and `weight_symbols`. Remove each from one of them."
+        )
     if unbound := sorted(set(names).difference(inputs, weights)):
-        raise ValueError(f"The symbols {unbound} are unbound. Add each to `input_symbols` or `weight_symbols`.")
+        raise ValueError(
+            f"The symbols {shortened(unbound)} are unbound. Add each to `input_symbols` or `weight_symbols`."
+        )
     return Template(circuit.unfreeze(copy=True), tuple(sorted(circuit.all_qubits())), inputs, weights)
+
+
+def _kind_of(qubit: cirq.Qid) -> type:
+    """A qubit's class, where Cirq's `LineQid` of dimension 2 equals its `LineQubit`, and so on."""
+    twins = {cirq.LineQid: cirq.LineQubit, cirq.GridQid: cirq.GridQubit, cirq.NamedQid: cirq.NamedQubit}
+    return twins.get(type(qubit), type(qubit))
+
+
+def check_qubit_kinds(observables: Sequence[cirq.PauliSum], qubits: Sequence[cirq.Qid]) -> None:
+    """A qubit of another kind than the circuit's is never one of them, and would read as |0> whatever they do."""
+    kinds = set(map(_kind_of, qubits))
+    strangers = {qubit for observable in observables for qubit in observable.qubits if _kind_of(qubit) not in kinds}
+    if kinds and strangers:
+        raise ValueError(
+            f"`observables` acts on {shortened(sorted(strangers))}, a kind of qubit that the circuit does not have. "
+            f"Use its qubits: {shortened(list(qubits))}. To read a qubit that is meant to be idle, put cirq.I on it."
+        )
 
 
 def check_simulable(circuit: cirq.AbstractCircuit, argument: str = "circuit") -> None:
     for operation in circuit.all_operations():
         if cirq.is_measurement(operation) or cirq.control_keys(operation):
             raise ValueError(
-                f"`{argument}` holds a measurement or classical control: {operation}. Remove it: a layer measures "
-                "its observables at the end, and a classical control can become a quantum one (`controlled_by`)."
+                f"`{argument}` holds a measurement or classical control: {shortened(operation)}. Remove it: a layer "
+                "measures its observables at the end, and a classical control can become a quantum one "
+                "(`controlled_by`)."
             )
     if qudits := [qubit for qubit in sorted(circuit.all_qubits()) if qubit.dimension != 2]:
-        raise ValueError(f"`{argument}` must act on qubits, of dimension 2. Received: {qudits}")
+        raise ValueError(f"`{argument}` must act on qubits, of dimension 2. Received: {shortened(qudits)}")
 
 
 @dataclass(frozen=True, eq=False)

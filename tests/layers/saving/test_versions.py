@@ -4,13 +4,15 @@ import json
 import zipfile
 
 import keras
+import numpy as np
 import pytest
 
 from tests.layers.test_saving import FROZEN
 from tfqnn.circuits.saving import schema
 from tfqnn.circuits.saving.versions import Format
-from tfqnn.layers import PQC, saving, versions
-from tfqnn.layers.versions import LAYER_FORMAT
+from tfqnn.layers import PQC, CircuitLayer
+from tfqnn.layers.saving import configs, versions
+from tfqnn.layers.saving.versions import LAYER_FORMAT
 from tfqnn.noise import melbourne
 
 
@@ -38,13 +40,13 @@ def test_an_unknown_version_is_refused(version, message):
 def test_a_released_file_keeps_its_circuits_and_its_routing(is_later_release, monkeypatch):
     if is_later_release:  # with a new argument, a migration that rewrites an old one, and a new circuit format
         migrations = (*LAYER_FORMAT.migrations, lambda old: old | {"new": "default", "depth": [old.get("depth")]})
-        monkeypatch.setattr(saving, "LAYER_FORMAT", Format(LAYER_FORMAT.field, migrations))
+        monkeypatch.setattr(configs, "LAYER_FORMAT", Format(LAYER_FORMAT.field, migrations))
         monkeypatch.setattr(versions, "LATER_CIRCUIT_ARGUMENTS", (*versions.LATER_CIRCUIT_ARGUMENTS, "new"))
         monkeypatch.setattr(schema, "CIRCUIT_FORMAT", Format("version", (*schema.CIRCUIT_FORMAT.migrations, dict)))
-    configs = [keras.saving.deserialize_keras_object(layer["config"]) for layer in released_layers()]
-    kept = [saving.load_built(saving.upgraded(config)["built"]) for config in configs]
-    assert [built.realization is not None for built in kept] == [config["noise"] is not None for config in configs]
-    assert [built.template is not None for built in kept] == ["ansatz" in config for config in configs]
+    saved = [keras.saving.deserialize_keras_object(layer["config"]) for layer in released_layers()]
+    kept = [configs.load_built(configs.upgraded(config)["built"]) for config in saved]
+    assert [built.realization is not None for built in kept] == [config["noise"] is not None for config in saved]
+    assert [built.template is not None for built in kept] == ["ansatz" in config for config in saved]
     assert kept[0].realization.placement
 
 
@@ -53,5 +55,17 @@ def test_an_edit_of_a_later_argument_is_noticed(monkeypatch):
     layer = PQC(noise=melbourne(), seed=0)
     layer.build((None, 1))
     config = layer.get_config()
-    assert saving.upgraded(config)["built"] == config["built"]
-    assert saving.upgraded(config | {"seed": 1})["built"] is None
+    assert configs.upgraded(config)["built"] == config["built"]
+    assert configs.upgraded(config | {"seed": 1})["built"] is None
+
+
+def test_a_released_layer_that_reads_a_qubit_of_another_kind_loads_and_saves_again():
+    config = {
+        "circuit": {"version": 1, "qubits": ["a"], "moments": [[["ry", [0], "x"]]]},
+        "observables": {"version": 1, "qubits": [0, "a"], "sums": [[["Z", [0], 1.0, 0.0]], [["Z", [1], 1.0, 0.0]]]},
+        "input_symbols": ["x"],
+        "format_version": 1,
+        "built": None,
+    }
+    layer = CircuitLayer.from_config(CircuitLayer.from_config(config).get_config())
+    np.testing.assert_allclose(layer(np.array([[0.5]])), [[1, np.cos(0.5)]], atol=1e-6)

@@ -10,17 +10,18 @@ from typing import Any
 import cirq
 
 from tfqnn import circuits
-from tfqnn.checks import check_count
+from tfqnn.checks import check_count, shortened
 from tfqnn.circuits import Template
 from tfqnn.circuits.assembly import check_choices
 from tfqnn.circuits.saving.schema import (
+    check_savable,
     observables_from_config,
     observables_to_config,
     qubits_from_config,
     qubits_to_config,
 )
 from tfqnn.compiler.frontend.source import Source, as_names, as_observables, check_simulable
-from tfqnn.layers.saving import Config, load_choice, save_choice
+from tfqnn.layers.saving.configs import Config, load_choice, save_choice
 
 Choice = str | cirq.AbstractCircuit
 
@@ -37,8 +38,22 @@ _CODECS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
 }
 
 
+def _as_qubits(given: Any) -> tuple[cirq.Qid, ...]:
+    if not isinstance(given, Iterable):
+        raise TypeError(f"`qubits` must be a number or a list of qubits. Received: {given!r}")
+    qubits = tuple(sorted(given) if isinstance(given, Set) else given)
+    if not all(isinstance(qubit, cirq.Qid) for qubit in qubits) or len(set(qubits)) != len(qubits):
+        raise ValueError(
+            f"`qubits` must be a count or a sequence of distinct Cirq qubits. Received: {shortened(given)}"
+        )
+    qubits_to_config(qubits)  # refuses now what `save` would
+    return qubits
+
+
 @dataclass(frozen=True)
-class Recipe:
+class Blueprint:
+    """A circuit that is still to be assembled, for however many features the input turns out to have."""
+
     ansatz: Choice
     depth: int
     encoding: Choice
@@ -48,7 +63,7 @@ class Recipe:
     input_scaling: bool = False
     weight_symbols: Sequence[Any] | None = None
 
-    def checked(self, knows_names: bool, observables_argument: str = "observables") -> Recipe:
+    def checked(self, knows_names: bool, observables_argument: str = "observables") -> Blueprint:
         """A copy that no later change to the user's objects can affect. A loaded layer need not know its names."""
         if knows_names:
             check_choices(self.encoding, self.ansatz)
@@ -57,23 +72,25 @@ class Recipe:
         for argument in ("ansatz", "encoding"):
             if isinstance(choice := getattr(self, argument), cirq.AbstractCircuit):
                 check_simulable(choice, argument)
+                check_savable(choice, f"`{argument}`")
                 changes[argument] = choice.freeze()
         if isinstance(self.qubits, Number):
             check_count("qubits", self.qubits)
             changes["qubits"] = int(self.qubits)  # type: ignore[call-overload]
         elif self.qubits is not None:
-            if not isinstance(self.qubits, Iterable):
-                raise TypeError(f"`qubits` must be a number or a list of qubits. Received: {self.qubits!r}")
-            changes["qubits"] = tuple(sorted(self.qubits) if isinstance(self.qubits, Set) else self.qubits)
+            changes["qubits"] = _as_qubits(self.qubits)
         if self.observables is not None:
             changes["observables"] = as_observables(self.observables, observables_argument)
+            observables_to_config(changes["observables"])  # refuses now what `save` would
         if self.weight_symbols is not None:
             changes["weight_symbols"] = as_names(self.weight_symbols, "weight_symbols")
         return replace(self, **changes)
 
     def assemble(self, features: int) -> Template:
         arguments = {name: value for name, value in vars(self).items() if name != "observables"}
-        return circuits.assemble(features, **arguments)
+        template = circuits.assemble(features, **arguments)
+        check_savable(template.circuit)
+        return template
 
     def source(self, template: Template, default_observables: Any, argument: str) -> Source:
         observables = self.observables or as_observables(default_observables)
@@ -81,8 +98,8 @@ class Recipe:
             {q for observable in observables for q in observable.qubits}.difference(template.qubits)
         ):
             raise ValueError(
-                f"`{argument}` acts on {strangers}, which the circuit does not have. Use its qubits: "
-                f"{list(template.qubits)}."
+                f"`{argument}` acts on {shortened(strangers)}, which the circuit does not have. Use its qubits: "
+                f"{shortened(list(template.qubits))}."
             )
         return Source(template, observables)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import asdict, dataclass
 from typing import Any, NoReturn
 
@@ -14,11 +13,9 @@ from tfqnn.circuits import Template, circuit_from_config, circuit_to_config
 from tfqnn.circuits.saving.schema import template_from_config, template_to_config
 from tfqnn.compiler.frontend.realization import Noise, Realization
 from tfqnn.engines.options import NaturalGradient, Options
-from tfqnn.layers.versions import LAYER_FORMAT, Config, fingerprints
+from tfqnn.layers.saving.versions import LAYER_FORMAT, Config, fingerprints
 from tfqnn.noise import DeviceNoise, GlobalDepolarizing, global_depolarizing
 
-# While `reconfigure` copies a model, the options travel apart from the configs, as some cannot be saved.
-COPYING: ContextVar[bool] = ContextVar("copying", default=False)
 _SAMPLER = "sampler"
 
 
@@ -38,7 +35,7 @@ class Built:
 
 
 class AppliedNoise(cirq.NoiseModel):
-    """Stands for a noise model that was saved as the noisy circuit that it made."""
+    """Stands for a noise model that was saved as the noisy circuit that it made or, before a build, only by name."""
 
     def __init__(self, description: str) -> None:
         self.description = description
@@ -47,8 +44,8 @@ class AppliedNoise(cirq.NoiseModel):
         self, moments: Iterable[cirq.Moment], system_qubits: Sequence[cirq.Qid]
     ) -> Sequence[cirq.OP_TREE]:
         raise ValueError(
-            f"{self.description} was saved as applied to one circuit, and cannot be applied to another. "
-            "Pass the noise model itself as `noise`."
+            f"{self.description} is code, which no file holds: a layer saves only the noisy circuit that it was built "
+            "with. Pass the noise model itself: tfqnn.reconfigure(model, noise=...)."
         )
 
     def __str__(self) -> str:
@@ -87,7 +84,7 @@ def load_choice(saved: Any) -> str | cirq.AbstractCircuit:
 
 
 def save_built(built: Built, config: Config) -> Config:
-    noisy = None if COPYING.get() else built.realization
+    noisy = built.realization
     return {
         "features": built.features,
         "fingerprints": fingerprints(config),
@@ -125,21 +122,17 @@ def load_built(saved: Config | None) -> Built | None:
     return Built(saved["features"], template, realization)
 
 
-def _save_noise(noise: Noise, is_built: bool) -> Config:
+def _save_noise(noise: Noise) -> Config:
     if isinstance(noise, DeviceNoise):
         return {"device": noise.to_config()}
     if type(noise) is GlobalDepolarizing:
         return {"global_depolarizing": noise.p}
     if type(noise) is cirq.ConstantQubitNoiseModel:
-        gate = cirq.Circuit(noise.qubit_noise_gate.on(cirq.LineQubit(0)))
+        gate = circuit_to_config(cirq.Circuit(noise.qubit_noise_gate.on(cirq.LineQubit(0))))
         # The order of a noisy moment is the only public trace of `prepend`.
         comes_first = next(iter(noise.noisy_moment(cirq.Moment(), cirq.LineQubit.range(1)))) != cirq.Moment()
-        return {"constant": circuit_to_config(gate), "prepend": bool(comes_first)}
-    if not is_built:
-        raise ValueError(
-            f"A layer saves {describe_noise(noise)} as the noisy circuit that it makes, so it must be built first. "
-            "Give the model a keras.Input, or call it once."
-        )
+        if circuit_from_config(gate)[0].operations[0].gate is not None:  # and not saved as a subcircuit of its parts
+            return {"constant": gate, "prepend": bool(comes_first)}
     return {"applied": describe_noise(noise)}
 
 
@@ -155,13 +148,11 @@ def _load_noise(saved: Config) -> Noise:
     return AppliedNoise(str(saved["applied"]))
 
 
-def save_options(options: Options, is_built: bool) -> Config:
-    if COPYING.get():
-        return {}
+def save_options(options: Options) -> Config:
     gradient = options.gradient
     return {
         "engine": options.engine if isinstance(options.engine, str) else _SAMPLER,
-        "noise": options.noise and _save_noise(options.noise, is_built),
+        "noise": options.noise and _save_noise(options.noise),
         "shots": options.shots,
         "trajectories": options.trajectories,
         "gradient": gradient if isinstance(gradient, str) else asdict(gradient) | {"damping": float(gradient.damping)},

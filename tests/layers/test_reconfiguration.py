@@ -1,0 +1,116 @@
+"""A copy trains as its original does. These tests also fail if Keras changes a name in `keras_private.py`."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfqnn
+from tests.layers.test_layers import data
+from tfqnn.layers import PQC, QFEConv2D, keras_private
+
+X = data((2,))
+
+
+class _Tied(keras.layers.Layer):
+    def __init__(self, kernel):
+        super().__init__()
+        self.kernel = kernel
+
+    def call(self, inputs):
+        return inputs @ tf.transpose(self.kernel)
+
+
+class _Halving(keras.optimizers.schedules.LearningRateSchedule):
+    def __call__(self, step):
+        return 0.1 * 0.5 ** tf.cast(step, tf.float32)
+
+
+class _Largest(keras.metrics.Mean):
+    def __init__(self, factor):
+        super().__init__(name="largest")
+        self.factor = factor
+
+    def update_state(self, truth, guess, sample_weight=None):
+        super().update_state(self.factor * tf.reduce_max(guess))
+
+
+class _Doubled(keras.Sequential):
+    def compute_loss(self, *args, **kwargs):
+        return 2 * super().compute_loss(*args, **kwargs)
+
+
+def awkward():
+    dense, quantum = keras.layers.Dense(2, activation=lambda t: t / 2), PQC("qaoa")
+    dense.build((None, 2))
+    normalized = keras.layers.SpectralNormalization(keras.layers.Dense(2, activation=tf.math.sin))
+    others = [keras.layers.BatchNormalization(), keras.layers.Dropout(0.3)]
+    model = _Doubled([keras.Input((2,)), dense, quantum, _Tied(dense.kernel), normalized, *others])
+    optimizer = keras.optimizers.AdamW(_Halving(), weight_decay=0.5)
+    optimizer.exclude_from_weight_decay([quantum.kernel], ["gamma"])
+    model.compile(optimizer, lambda truth, guess: (truth - guess) ** 4, metrics=[_Largest(3), "mae"], run_eagerly=True)
+    return model
+
+
+def fit(model):
+    return model.fit(X, X[::-1], batch_size=3, epochs=2, shuffle=False, verbose=0).history
+
+
+def test_a_copy_takes_the_same_steps_and_leaves_the_original_alone():
+    model = awkward()
+    model.evaluate(X, X, verbose=0)
+    before, copy = model.get_weights(), tfqnn.reconfigure(model)
+    assert [weight.path for weight in copy.weights] == [weight.path for weight in model.weights]
+    history = fit(copy)
+    np.testing.assert_equal(model.get_weights(), before)
+    assert history == fit(model)
+    np.testing.assert_equal(copy.get_weights(), model.get_weights())
+    assert int(tfqnn.reconfigure(model).optimizer.iterations) == 0
+
+
+@keras.saving.register_keras_serializable("tests")
+class _Shifted(keras.layers.Layer):
+    def __init__(self, shift=0.0, **kwargs):
+        super().__init__(**kwargs)
+        self.shift, self.late = shift, None
+        self.early = self.add_weight((), "ones")
+        self.late = self.add_weight((), "zeros")
+        self.add_weight((2,), "ones")
+
+    def call(self, inputs):
+        return inputs * self.early + self.late + self.shift * self.weights[2]
+
+
+def test_a_frozen_copy_saves_exports_and_thaws(tmp_path):
+    inputs = keras.Input((1, 2, 1))
+    maps = keras.layers.Flatten()(QFEConv2D(2, (1, 2))(inputs))
+    model, x = keras.Model(inputs, _Shifted(3.0)(maps + 1)), data((1, 2, 1))
+    model.trainable = False
+    copy = tfqnn.reconfigure(model, engine="pauli")
+    assert not copy.trainable_weights
+    copy.save(tmp_path / "m.keras")
+    copy.export(tmp_path / "served", verbose=False)
+    served = tf.saved_model.load(tmp_path / "served")
+    for restored in (keras.saving.load_model(tmp_path / "m.keras"), served.serve):
+        np.testing.assert_allclose(restored(x), model(x), atol=1e-5)
+    copy.trainable = True
+    assert (len(copy.trainable_weights), len(model.trainable_weights)) == (5, 0)
+
+
+def test_a_function_that_holds_a_weight_is_refused():
+    quantum = PQC()
+    model = keras.Sequential([keras.Input((2,)), quantum])
+    kernel = quantum.kernel
+    model.compile("sgd", lambda truth, guess: tf.reduce_sum(kernel))
+    with pytest.raises(ValueError, match="holds one of its layers or weights"):
+        tfqnn.reconfigure(model)
+
+
+def test_keras_still_has_its_private_names():
+    model = awkward()
+    optimizer, quantum = model.optimizer, model.layers[1]
+    assert any(layer is model.layers[3].layer for layer in keras_private.all_layers(model))
+    assert keras_private.compile_arguments(model)["loss"] is model.loss
+    assert isinstance(keras_private.optimizer_arguments(optimizer)["learning_rate"], _Halving)
+    (variable,), names = keras_private.excluded_from_weight_decay(optimizer, model.weights)
+    assert variable is quantum.kernel and names == ["gamma"]
