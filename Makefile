@@ -31,7 +31,7 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-benchmark: .venv/installed .venv-peers/installed
+benchmark: .venv/installed .venv-peers/installed .release/tfqnn
 	$(BIN)/python -m experiments.benchmarks ratios
 	$(BIN)/python -m experiments.benchmarks survey
 	$(BIN)/python -m experiments.benchmarks growth
@@ -47,7 +47,13 @@ benchmark: .venv/installed .venv-peers/installed
 	.venv-newest/bin/pip install -e ".[dev]"
 	touch $@
 
-.venv-peers/installed:
+.venv-peers/installed: Makefile
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install pennylane==0.45.1 pennylane-lightning==0.45.0 tensorcircuit-ng==1.11.0 jax==0.10.2
+	.venv-peers/bin/pip install pennylane==0.45.1 pennylane-lightning==0.45.0 tensorcircuit-ng==1.11.0 jax==0.10.2 \
+		mindquantum==0.12.0
 	touch $@
+
+# Release 0.3.0, which the benchmark times as it does another library.
+.release/tfqnn:
+	mkdir -p .release
+	git archive 5db260d tfqnn | tar -x -C .release

@@ -4,22 +4,37 @@ from __future__ import annotations
 
 import argparse
 import json
-from collections.abc import Iterable, Iterator, Sequence
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from experiments import markdown
 from experiments.benchmarks import growth, ratios, survey
-from experiments.benchmarks.ratios import Row
+from experiments.benchmarks.workers import ROOT, Workers, ask, describe_cpu
+from experiments.store import Row
 
 FOLDER = Path(__file__).parent
-PAGE = FOLDER.parents[1] / "docs" / "benchmarks.md"
-_COMPARISONS = {"ratios": (ratios.run, list(ratios.CONTESTS)), "survey": (survey.run, list(survey.ENTRIES))}
+PAGE = ROOT / "docs" / "benchmarks.md"
 
 
-def _features(phrases: Sequence[str]) -> Iterator[Row]:
-    for name in ratios.ask("features"):
-        if not phrases or any(phrase in name for phrase in phrases):
-            yield {"name": name, "value": round(ratios.ask("features", name), 3)}
+def _feature(name: str, _: Workers) -> list[Row]:
+    return [{"value": round(ask("features", name), 3)}]
+
+
+_RUNS = {"ratios": ratios.run, "survey": survey.run, "growth": growth.run, "features": _feature}
+
+
+def _choose(command: str, wanted: Sequence[str]) -> list[str]:
+    """Workloads are chosen by their names, and the other jobs by phrases in theirs."""
+    workloads = {"ratios": list(ratios.CONTESTS), "survey": list(survey.ENTRIES)}
+    known = workloads.get(command) or list(growth.JOBS if command == "growth" else ask("features"))
+    chosen = []
+    for word in wanted:
+        matches = [name for name in known if (word == name if command in workloads else word in name)]
+        if not matches:
+            sys.exit(f"{command} has no {word!r}. Choose from {known}.")
+        chosen += matches
+    return list(dict.fromkeys(chosen)) or known
 
 
 def _stored(kind: str) -> list[Row]:
@@ -27,19 +42,36 @@ def _stored(kind: str) -> list[Row]:
     return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()] if path.exists() else []
 
 
-def _store(kind: str, rows: Iterable[Row]) -> None:
-    """Each row replaces the one that it repeats."""
-    stored = {(row["name"], row.get("library")): row for row in _stored(kind)}
-    for row in rows:
-        print(json.dumps(row), flush=True)
-        stored[row["name"], row.get("library")] = row
-        (FOLDER / f"{kind}.jsonl").write_text("".join(json.dumps(r) + "\n" for r in stored.values()), encoding="utf-8")
+def _store(kind: str, name: str, rows: Sequence[Row]) -> None:
+    """Replaces all rows of that name, in their place, so that no ratio mixes two runs."""
+    by_name: dict[str, list[Row]] = {}
+    for row in _stored(kind):
+        by_name.setdefault(row["name"], []).append(row)
+    by_name[name] = list(rows)
+    lines = [json.dumps(row) + "\n" for group in by_name.values() for row in group]
+    (FOLDER / f"{kind}.jsonl").write_text("".join(lines), encoding="utf-8")
+
+
+def _run(command: str, names: Sequence[str], workers: Workers) -> list[str]:
+    """Returns the names that failed. One failure does not cost the rest of a long run."""
+    failed = []
+    for name in names:
+        try:
+            rows = [{"name": name} | describe_cpu() | row for row in _RUNS[command](name, workers)]
+        except RuntimeError as error:
+            print(error, file=sys.stderr)
+            failed.append(name)
+            continue
+        print(*map(json.dumps, rows), sep="\n", flush=True)
+        _store(command, name, rows)
+    return failed
 
 
 def _report() -> None:
     features = [[row["name"], ratios.figure(row["value"])] for row in _stored("features")]
     tables = {
-        "ratios": ratios.table(_stored("ratios")),
+        "ratios": ratios.ratio_table(_stored("ratios")),
+        "ratio times": ratios.time_table(_stored("ratios")),
         "survey ratios": survey.ratio_table(_stored("survey")),
         "survey times": survey.time_table(_stored("survey")),
         "growth": growth.table(_stored("growth")),
@@ -53,22 +85,20 @@ def _report() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m experiments.benchmarks", description=__doc__)
-    parser.add_argument("command", choices=["ratios", "survey", "growth", "features", "report"])
-    parser.add_argument("names", nargs="*", help="the workloads, or phrases in the features' names; by default all")
-    parser.add_argument("--peer-python", default=".venv-peers/bin/python", help="has PennyLane, TensorCircuit and JAX")
+    parser.add_argument("command", choices=[*_RUNS, "report"])
+    parser.add_argument("names", nargs="*", help="the workloads, or phrases in the other jobs' names; by default all")
+    parser.add_argument("--peer-python", type=Path, default=ROOT / ".venv-peers/bin/python", help="has the rivals")
+    parser.add_argument("--release", type=Path, default=ROOT / ".release", help="holds tfqnn 0.3.0")
     arguments = parser.parse_args()
-    if arguments.command in _COMPARISONS:
-        run, known = _COMPARISONS[arguments.command]
-        if unknown := [name for name in arguments.names if name not in known]:
-            parser.error(f"unknown workloads {unknown}: choose from {known}")
-        _store(arguments.command, run(arguments.names, str(Path(arguments.peer_python).absolute())))
-    elif arguments.command == "growth":
-        if arguments.names:
-            parser.error("growth takes no names")
-        _store("growth", growth.run())
-    elif arguments.command == "features":
-        _store("features", _features(arguments.names))
+    names = [] if arguments.command == "report" else _choose(arguments.command, arguments.names)
+    workers = Workers(arguments.peer_python, arguments.release)
+    try:
+        failed = _run(arguments.command, names, workers)
+    finally:
+        workers.stop()
     _report()
+    if failed:
+        sys.exit(f"These failed, and keep their earlier rows: {failed}")
 
 
 if __name__ == "__main__":

@@ -20,9 +20,9 @@ import tensorflow as tf
 import tfqnn
 from experiments.benchmarks.growth import growth_over_models, peak_mebibytes
 from experiments.benchmarks.interfaces import batch_times
-from experiments.benchmarks.ratios import ask
 from experiments.benchmarks.tensorflow_steps import layer_steps
 from experiments.benchmarks.timing import seconds_of, time_steps
+from experiments.benchmarks.workers import ask
 from tfqnn import analysis, models, tuning
 from tfqnn.layers import QENN, QFEConv2D
 from tfqnn.noise import melbourne

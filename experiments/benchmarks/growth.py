@@ -6,15 +6,16 @@ import gc
 import json
 import resource
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from experiments import markdown
-from experiments.benchmarks.ratios import Row, ask, figure
-from experiments.store import rounded
+from experiments.benchmarks.ratios import by_library, figure
+from experiments.benchmarks.workers import Workers, ask
+from experiments.store import Row, rounded
 
 _FACTORS = (1, 10)
 _MODELS = 200
@@ -22,6 +23,8 @@ _MODELS = 200
 JOBS: dict[str, Callable[[int], tuple[str, dict[str, Any], tuple[int, ...]]]] = {
     "rows: 500, in a QENN of 10 qubits": lambda k: ("QENN", {"ansatz": "sim19", "depth": 3}, (500 * k, 10)),
     "gates: depth 8, in a QENN of 12 qubits": lambda k: ("QENN", {"ansatz": "sim14", "depth": 8 * k}, (16, 12)),
+    # The batch's states take 8 MiB, so keeping them after every repeat of the ansatz would add 288 MiB.
+    "depth: 4, in a PQC of 16 qubits, 16 rows": lambda k: ("PQC", {"ansatz": "sim15", "depth": 4 * k}, (16, 16)),
     "area: 4 images of 30x30, in a QFEConv2D": lambda k: (
         "QFEConv2D",
         {"filters": 4, "kernel_size": 3, "ansatz": "sim19", "depth": 2},
@@ -65,19 +68,22 @@ def growth_over_models() -> float:
     return sizes[1] - sizes[0]
 
 
-def run() -> Iterator[Row]:
-    for job in JOBS:
-        for factor in _FACTORS:
-            yield {"name": job, "library": f"times {factor}", **rounded(ask("growth", job, str(factor)))}
+def run(job: str, workers: Workers) -> list[Row]:
+    """Each size gets a fresh process, since a process's peak memory never falls."""
+    workers.start("tfqnn")  # which leaves the compiled kernels on disk
+    return [{"library": f"times {factor}", **rounded(ask("growth", job, str(factor)))} for factor in _FACTORS]
 
 
 def table(rows: Sequence[Row]) -> str:
     lines = []
-    for job in JOBS:
-        if found := [row for row in rows if row["name"] == job]:
-            cells = (" to ".join(figure(row[key]) for row in found) for key in ("step_ms", "first_s", "mebibytes"))
-            lines.append([job, *cells])
-    return markdown.table(["What grows tenfold", "Step, ms", "First step, s", "MiB"], lines)
+    for job, found in by_library(rows, JOBS).items():
+        small, large = (found[f"times {factor}"] for factor in _FACTORS)
+        step, first, memory = (
+            f"{figure(small[key])} to {figure(large[key])}" for key in ("step_ms", "first_s", "mebibytes")
+        )
+        slowdown, added = large["step_ms"] / small["step_ms"], large["mebibytes"] - small["mebibytes"]
+        lines.append([job, step, figure(slowdown), first, memory, f"{added:+.0f}"])
+    return markdown.table(["What grows tenfold", "Step, ms", "Times as long", "First step, s", "MiB", "Added"], lines)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
-"""A workload's training step on PennyLane and TensorCircuit, which run in an environment of their own."""
+"""A workload's training step on PennyLane, TensorCircuit and MindQuantum, which run in an environment of their own."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +18,10 @@ _WIDEST_DENSE = 11
 def _pennylane_circuit(work: Workload) -> Callable[[Any, Any], Any]:
     import pennylane as qml
 
-    gates = {"rx": qml.RX, "ry": qml.RY, "rz": qml.RZ, "zz": qml.IsingZZ, "crx": qml.CRX, "crz": qml.CRZ}
+    gates = {"rx": qml.RX, "ry": qml.RY, "rz": qml.RZ, "crx": qml.CRX, "cry": qml.CRY, "crz": qml.CRZ}
+    gates |= {"xx": qml.IsingXX, "yy": qml.IsingYY, "zz": qml.IsingZZ}
+    gates |= {"h": qml.Hadamard, "t": qml.T, "cnot": qml.CNOT, "cz": qml.CZ, "swap": qml.SWAP}
+    channels = {"depolarize": qml.DepolarizingChannel, "damp": qml.AmplitudeDamping}
 
     def observable(terms: list[Term]) -> Any:
         strings = [qml.prod(*(getattr(qml, p)(q) for p, q in zip(t.paulis, t.qubits, strict=True))) for t in terms]
@@ -32,10 +36,10 @@ def _pennylane_circuit(work: Workload) -> Callable[[Any, Any], Any]:
         for name, qubits, angle in work.gates:
             if angle:
                 gates[name](x[..., angle[1]] if angle[0] == "x" else w[angle[1]], qubits)
-            elif name == "cnot":
-                qml.CNOT(qubits)
+            elif name in channels:
+                channels[name](ERROR_RATE, qubits)
             else:
-                qml.DepolarizingChannel(ERROR_RATE, qubits)
+                gates[name](qubits)
         return list(map(qml.expval, observables))
 
     return circuit
@@ -148,7 +152,52 @@ def tensorcircuit_steps(work: Workload, x: np.ndarray, w: np.ndarray, *, learns:
             options = {"theta": (row if angle[0] == "x" else v)[angle[1]]} if angle else {}
             if name == "depolarize":
                 name, options = "depolarizing", dict.fromkeys(("px", "py", "pz"), ERROR_RATE / 3)
-            getattr(circuit, "rzz" if name == "zz" else name)(*qubits, **options)
+            elif name == "damp":
+                name, options = "amplitudedamping", {"gamma": ERROR_RATE, "p": 1.0}
+            getattr(circuit, f"r{name}" if name in ("xx", "yy", "zz") else name)(*qubits, **options)
         return jax.numpy.stack([read(circuit) for read in readers])
 
     return _jax_steps(jax.vmap(model, (0, None)), x, w, learns)
+
+
+def mindquantum_steps(work: Workload, x: np.ndarray, w: np.ndarray) -> Steps:
+    """A lower bound on a step, for one-qubit rotations, CNOTs and single Pauli strings.
+
+    MindQuantum differentiates one observable per pass, so only one pass is timed, for the sum of the observables. The
+    loss and its gradient come from an untimed run for all of them, with which the timed pass must agree.
+    """
+    import mindquantum as mq
+
+    circuit, rotations = mq.Circuit(), {"rx": mq.RX, "ry": mq.RY, "rz": mq.RZ}
+    for name, qubits, angle in work.gates:
+        if angle is None:
+            circuit += {"cnot": mq.X}[name].on(*reversed(qubits))
+            continue
+        gate = rotations[name](f"{angle[0]}{angle[1]}").on(*qubits)
+        if angle[0] == "x":
+            gate.coeff.as_encoder()
+            gate.no_grad()
+        circuit += gate
+    rows = x[:, [int(name[1:]) for name in circuit.encoder_params_name]]
+    weights = w[[int(name[1:]) for name in circuit.ansatz_params_name]]
+    strings = [
+        mq.QubitOperator(" ".join(map("{}{}".format, term.paulis, term.qubits)), term.coefficient)
+        for (term,) in work.observables
+    ]
+
+    def differentiate(operators: list[Any]) -> Any:
+        simulator = mq.Simulator("mqvector", work.qubits, dtype=mq.complex64)
+        hamiltonians = [mq.Hamiltonian(operator, dtype=mq.complex64) for operator in operators]
+        return simulator.get_expectation_with_grad(hamiltonians, circuit, parallel_worker=os.cpu_count())
+
+    values, _, jacobian = (part.real for part in differentiate(strings)(rows, weights))
+    loss, gradient = np.mean((values - 1) ** 2), np.mean(2 * (values - 1)[..., None] * jacobian, axis=(0, 1))
+    one_pass = differentiate([sum(strings[1:], strings[0])])
+    np.testing.assert_allclose(one_pass(rows, weights)[2].real[:, 0], jacobian.sum(axis=1), atol=1e-3)
+
+    def steps(count: int) -> tuple[Any, Any]:
+        for _ in range(count):
+            one_pass(rows, weights)
+        return loss, gradient
+
+    return steps

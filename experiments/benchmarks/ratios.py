@@ -1,100 +1,141 @@
-"""Times tfqnn and its closest rivals on each workload in one run, and tabulates the ratios."""
+"""Times tfqnn, its last release and its closest rivals on each workload in one run, and tabulates the ratios."""
 
 from __future__ import annotations
 
-import json
 import math
-import os
-import subprocess
-import sys
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from experiments import markdown
 from experiments.benchmarks.timing import LIBRARIES
+from experiments.benchmarks.workers import Workers, describe_cpu
 from experiments.benchmarks.workloads import WORKLOADS
+from experiments.store import Row
 
-Row = dict[str, Any]
 # Only steps this short may use XLA, which is `model.compile(jit_compile=True)`.
 XLA_LIMIT_MS = 2.0
-_PATIENCE_S = 900
+RIVAL, RELEASE = "the rival", "release 0.3.0"
 
 
 class Contest(NamedTuple):
-    workload: str
     rivals: tuple[str, ...]  # the other libraries that come closest on this workload
-    target: float | None
-    ours: tuple[str, ...] = ("tfqnn",)
+    target: float  # how many times as fast we must be
+    against: str = RIVAL  # or RELEASE, or the name of another contest, for our own time there
+    is_short: bool = False  # short enough that XLA may be allowed
+    workload: str = ""  # if not the contest's name
+    variant: str = ""  # the ending of our names in `LIBRARIES`
 
 
-_SHORT = ("tfqnn", "tfqnn-xla")
 CONTESTS = {
-    "wine-qnnn": Contest("wine-qnnn", ("tensorcircuit-lightcone", "tfq"), 2, _SHORT),
-    "synthetic-qenn": Contest("synthetic-qenn", ("tensorcircuit-lightcone", "tfq"), 2, _SHORT),
-    "reupload-4": Contest("reupload-4", ("pennylane-jax", "tfq"), 2, _SHORT),
-    "reupload-8": Contest("reupload-8", ("pennylane-jax", "tfq"), 10),
-    "reupload-12": Contest("reupload-12", ("tfq", "lightning"), 8),
-    "reupload-16": Contest("reupload-16", ("tfq", "lightning"), 5),
-    "reupload-20": Contest("reupload-20", ("lightning", "tfq"), 4),
-    "qcnn-conv": Contest("qcnn-conv", ("pennylane-jax", "tfq"), 5, _SHORT),
-    "qfe-conv": Contest("qfe-conv", ("tensorcircuit", "tfq"), 150),
-    "noisy-wine-qnnn": Contest("noisy-wine-qnnn", ("tfq",), 2000, _SHORT),
-    "noisy-reupload-6": Contest("noisy-reupload-6", ("tensorcircuit",), 5),
-    "noisy-qfe-conv": Contest("noisy-qfe-conv", ("tfq",), None),
-    "natural-wine-qnnn": Contest("wine-qnnn", ("pennylane-natural",), 50, ("tfqnn-natural",)),
+    "wine-qnnn": Contest(("tensorcircuit-lightcone", "tfq"), 1, RELEASE, is_short=True),
+    "synthetic-qenn": Contest(("tensorcircuit-lightcone", "tfq"), 1, RELEASE, is_short=True),
+    "reupload-4": Contest(("pennylane-jax", "tfq"), 1, RELEASE, is_short=True),
+    "reupload-8": Contest(("pennylane-jax", "tfq", "mindquantum"), 40),
+    "reupload-12": Contest(("tfq", "lightning", "mindquantum"), 30),
+    "reupload-16": Contest(("tfq", "lightning", "mindquantum"), 16),
+    "reupload-20": Contest(("lightning", "tfq"), 25),
+    "qcnn-conv": Contest(("pennylane-jax", "tfq"), 1, RELEASE, is_short=True),
+    "qfe-conv": Contest(("tensorcircuit", "tfq"), 300),
+    "sim14-kernel": Contest((), 6, RELEASE),
+    "noisy-wine-qnnn": Contest(("tfq",), 2000, is_short=True),
+    "noisy-reupload-6": Contest(("tensorcircuit",), 20),
+    "noisy-qfe-conv": Contest(("tfq",), 1 / 1.5, "qfe-conv"),
+    "natural-wine-qnnn": Contest(("pennylane-natural",), 50, workload="wine-qnnn", variant="-natural"),
 }
 
 
-def ask(module: str, *arguments: str, python: str = sys.executable, **environment: str) -> Any:
-    """What a module prints last. A process each, so that none inherits another's memory, caches or devices."""
-    command = [python, "-m", f"experiments.benchmarks.{module}", *arguments]
-    root, variables = Path(__file__).parents[2], os.environ | environment
-    result = subprocess.run(command, capture_output=True, text=True, cwd=root, env=variables, timeout=_PATIENCE_S)
-    if result.returncode:
-        raise RuntimeError(f"Timing {arguments} failed:\n{result.stderr[-2000:]}")
-    return json.loads(result.stdout.splitlines()[-1])
-
-
-def measure(library: str, workload: str, peer_python: str, *arguments: str) -> Row:
-    python = peer_python if LIBRARIES[library][0] == "peer_steps" else sys.executable
-    return ask("timing", library, workload, *arguments, python=python)
+def measure(workers: Workers, library: str, workload: str, *extras: str) -> Row:
+    return workers.call(LIBRARIES[library].process, "timing.measure", library, workload, *extras)
 
 
 def check_agreement(workload: str, ours: Row, other: Row) -> None:
     work = WORKLOADS[workload]
-    # A sliced convolution sees other rows than ours, and trajectories are random.
-    is_comparable = not work.images and not (work.is_noisy and other["library"] == "tfq")
-    if is_comparable and not all(math.isclose(ours[k], other[k], rel_tol=5e-3) for k in ("loss", "gradient_norm")):
+    is_sliced = work.images and not LIBRARIES[other["library"]].is_tfqnn  # and so sees other rows than we do
+    is_random = work.is_noisy and other["library"] == "tfq"
+    if is_sliced or is_random or "refused" in other:
+        return
+    if not all(math.isclose(ours[key], other[key], rel_tol=5e-3) for key in ("loss", "gradient_norm")):
         raise RuntimeError(f"The libraries disagree: {ours} and {other}")
 
 
-def run(names: Sequence[str], peer_python: str) -> Iterator[Row]:
-    for name in names or CONTESTS:
-        contest = CONTESTS[name]
-        rows = [measure(library, contest.workload, peer_python) for library in (*contest.ours, *contest.rivals)]
-        for row in rows:
-            check_agreement(contest.workload, rows[0], row)
-            yield row | {"name": name}
+def run(name: str, workers: Workers) -> list[Row]:
+    contest = CONTESTS[name]
+    workload = contest.workload or name
+    others = ["tfqnn-xla", "release-xla"] if contest.is_short else []
+    if not contest.variant:
+        others.append("tfqnn-native")
+        if not contest.is_short and describe_cpu()["vector_bits"] > 256:
+            others.append("tfqnn-avx2")
+    rows = [measure(workers, version + contest.variant, workload, "fit") for version in ("tfqnn", "release")]
+    rows += [measure(workers, library, workload) for library in (*others, *contest.rivals)]
+    for row in rows:
+        check_agreement(workload, rows[0], row)
+    return rows
 
 
-def table(rows: Sequence[Row]) -> str:
+def by_library(rows: Sequence[Row], names: Iterable[str]) -> dict[str, dict[str, Row]]:
+    """The rows that hold times, by those of the names that have any, and then by library."""
+    timed = [row for row in rows if "refused" not in row]
+    found = {name: {row["library"]: row for row in timed if row["name"] == name} for name in names}
+    return {name: libraries for name, libraries in found.items() if libraries}
+
+
+def _step_ms(found: dict[str, Row], version: str, contest: Contest) -> float:
+    """With default settings, or with XLA where that is allowed and faster. NaN if it was not timed."""
+    plain = _value(found, version + contest.variant)
+    with_xla = _value(found, f"{version}-xla")
+    return with_xla if with_xla < plain < XLA_LIMIT_MS else plain
+
+
+def _value(found: dict[str, Row], library: str, key: str = "step_ms") -> float:
+    return found.get(library, {}).get(key, math.nan)
+
+
+def _target(contest: Contest) -> str:
+    if contest.target < 1:
+        return f"at most {figure(1 / contest.target)} times as long as {contest.against}"
+    return f"{contest.target:,}x {contest.against}"
+
+
+def ratio_table(rows: Sequence[Row]) -> str:
+    """Worst first, with misses in bold."""
+    contests, lines = by_library(rows, CONTESTS), []
+    our_times = {name: _step_ms(found, "tfqnn", CONTESTS[name]) for name, found in contests.items()}
+    for name, found in contests.items():
+        contest, ours = CONTESTS[name], our_times[name]
+        rivals = [(found[library]["step_ms"], library) for library in contest.rivals if library in found]
+        rival_ms, rival = min(rivals, default=(math.nan, ""))
+        release_ms = _step_ms(found, "release", contest)
+        yardsticks = {RIVAL: rival_ms, RELEASE: release_ms} | our_times
+        margin = yardsticks.get(contest.against, math.nan) / ours / contest.target
+        in_fit = _value(found, "tfqnn" + contest.variant, "fit_ms")
+        ratios = [rival_ms / ours, rival_ms / in_fit, rival_ms / _value(found, "tfqnn-avx2"), release_ms / ours]
+        cells = [name, figure(ours), rival, figure(rival_ms), *(figure(ratio, unit="x") for ratio in ratios)]
+        reached = bold_if(margin < 1, figure(100 * margin, unit="%"))
+        lines.append((math.inf if math.isnan(margin) else margin, [*cells, _target(contest), reached]))
+    heading = ["Workload", "tfqnn, ms", "Fastest rival", "Its ms", "Ratio", "Inside `fit`", "Held to AVX2"]
+    return markdown.table([*heading, "Over 0.3.0", "Target", "Reached"], [cells for _, cells in sorted(lines)])
+
+
+def time_table(rows: Sequence[Row]) -> str:
     lines = []
-    for name, contest in CONTESTS.items():
-        found = {row["library"]: row for row in rows if row["name"] == name}
-        if not found:
-            continue
-        plain, *others = (found[library] for library in contest.ours)
-        ours = min([plain, *(row for row in others if plain["step_ms"] < XLA_LIMIT_MS)], key=lambda row: row["step_ms"])
-        rival = min((found[library] for library in contest.rivals), key=lambda row: row["step_ms"])
-        cells = [name, *(figure(value) for value in (ours["step_ms"], plain["step_ms"], ours["first_call_s"]))]
-        cells += [rival["library"], figure(rival["step_ms"]), f"**{figure(rival['step_ms'] / ours['step_ms'])}x**"]
-        lines.append([*cells, f"{contest.target:,}x" if contest.target else "see below"])
-    ours_heading = ["tfqnn, ms", "Without XLA, ms", "First step, s"]
-    return markdown.table(["Workload", *ours_heading, "Fastest other library", "Its ms", "Ratio", "Target"], lines)
+    for name, found in by_library(rows, CONTESTS).items():
+        ours, release = (version + CONTESTS[name].variant for version in ("tfqnn", "release"))
+        times = [_value(found, library) for library in (ours, "tfqnn-xla", "tfqnn-native", "tfqnn-avx2")]
+        times += [_value(found, ours, "fit_ms"), _value(found, ours, "first_call_s")]
+        times += [_value(found, release, key) for key in ("step_ms", "fit_ms", "first_call_s")]
+        lines.append([name, *map(figure, times)])
+    heading = ["Workload", "Default", "XLA", '`engine="native"`', "Held to AVX2", "Inside `fit`", "First step, s"]
+    return markdown.table([*heading, "0.3.0", "0.3.0 inside `fit`", "0.3.0's first step, s"], lines)
 
 
-def figure(value: float, digits: int = 3) -> str:
-    """So many significant digits, without an exponent."""
+def bold_if(is_missed: bool, text: str) -> str:
+    return f"**{text}**" if is_missed else text
+
+
+def figure(value: float, digits: int = 3, unit: str = "") -> str:
+    """So many significant digits, without an exponent. Nothing for NaN, which stands for what was not timed."""
+    if math.isnan(value):
+        return ""
     rounded = float(f"{value:.{digits}g}")
-    return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:g}"
+    return (f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:g}") + unit

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from experiments import markdown
-from experiments.benchmarks.ratios import Row, ask, check_agreement, figure, measure
+from experiments.benchmarks.ratios import bold_if, by_library, check_agreement, figure, measure
+from experiments.benchmarks.workers import Workers
+from experiments.store import Row
 
 # A rival under this many milliseconds is faster than Keras itself, so the yardstick is then a `Dense` layer.
 QUICK_RIVAL_MS = 2.0
-LEAST_SPEEDUP, MOST_OVER_DENSE = 2.0, 1.5
+LEAST_SPEEDUP, MOST_OVER_DENSE = 5.0, 1.5
+# An export cannot hold the native kernels, so it has targets of its own.
+LEAST_SERVED_SPEEDUP, MOST_SERVED_OVER_RELEASE = 2.0, 1.5
 # Each interface, and the rival's time that it is held against.
 INTERFACES = {
     "eager": "forward_ms",
@@ -24,7 +29,7 @@ INTERFACES = {
 
 class Entry(NamedTuple):
     rivals: tuple[str, ...]
-    engines: tuple[str, ...] = ()  # those worth timing beside "auto"
+    engines: tuple[str, ...] = ()  # those worth timing beside "auto" and "native"
 
 
 _BOTH = ("tfqnn-state_vector", "tfqnn-pauli")
@@ -43,23 +48,22 @@ ENTRIES = {
     "amplitude-10x6x32": Entry(("pennylane-jax",)),
     "noisy-5x8x16": Entry(("tensorcircuit",)),
     "convolution-9x4x1152": Entry(("tensorcircuit", "tfq"), _BOTH),
+    "mixed-7x6x300": Entry(("pennylane-jax", "tfq")),
+    "mixed-13x9x20": Entry(("tfq", "lightning")),
+    "damped-7x3x12": Entry(("tensorcircuit",)),
+    "convolution-4x7x3610": Entry(("pennylane-jax", "tfq"), ("tfqnn-pauli",)),
 }
 
 
-def run(names: Sequence[str], peer_python: str) -> Iterator[Row]:
-    for name in names or ENTRIES:
-        entry = ENTRIES[name]
-        rivals = [measure(library, name, peer_python, "forward") for library in entry.rivals]
-        dense, ours, auto, *engines = ask("interfaces", name, "tfqnn", *entry.engines)
-        for row in (*engines, *rivals):
-            check_agreement(name, auto, row)
-        yield from (row | {"name": name} for row in (dense, ours, auto, *engines, *rivals))
-
-
-def _found(rows: Sequence[Row]) -> dict[str, dict[str, Row]]:
-    """By workload, then by library."""
-    found = {name: {row["library"]: row for row in rows if row["name"] == name} for name in ENTRIES}
-    return {name: libraries for name, libraries in found.items() if libraries}
+def run(name: str, workers: Workers) -> list[Row]:
+    entry = ENTRIES[name]
+    interfaces = workers.call("tfqnn", "interfaces.measure", name)
+    release = {"library": "release", "served_ms": workers.call("release", "interfaces.served_ms", name)}
+    steps = [measure(workers, library, name) for library in ("tfqnn", "tfqnn-native", *entry.engines)]
+    steps += [measure(workers, library, name, "forward") for library in entry.rivals]
+    for row in steps:
+        check_agreement(name, steps[0], row)
+    return [*interfaces, release, *steps]
 
 
 def _judge(found: dict[str, Row], rivals: Sequence[str], interface: str) -> tuple[float, str]:
@@ -67,32 +71,41 @@ def _judge(found: dict[str, Row], rivals: Sequence[str], interface: str) -> tupl
     ours, dense = (found[library][f"{interface}_ms"] for library in ("interfaces", "dense"))
     rival = min(found[library][INTERFACES[interface]] for library in rivals)
     if rival > QUICK_RIVAL_MS:
-        margin, text = rival / ours / LEAST_SPEEDUP, f"{figure(rival / ours, 2)}x"
+        target = LEAST_SERVED_SPEEDUP if interface == "served" else LEAST_SPEEDUP
+        margin, text = rival / ours / target, f"{figure(rival / ours, 2)}x"
     else:
         margin, text = MOST_OVER_DENSE * dense / ours, f"{figure(ours / dense, 2)} D"
-    return margin, f"**{text}**" if margin < 1 else text
+    return margin, bold_if(margin < 1, text)
+
+
+def _judge_against_release(found: dict[str, Row]) -> tuple[float, str]:
+    if "release" not in found:
+        return math.inf, ""
+    ratio = found["interfaces"]["served_ms"] / found["release"]["served_ms"]
+    return MOST_SERVED_OVER_RELEASE / ratio, bold_if(ratio > MOST_SERVED_OVER_RELEASE, figure(ratio, 2))
 
 
 def ratio_table(rows: Sequence[Row]) -> str:
     """Worst first."""
     lines = []
-    for name, found in _found(rows).items():
+    for name, found in by_library(rows, ENTRIES).items():
         rivals = ENTRIES[name].rivals
-        margins, cells = zip(*(_judge(found, rivals, interface) for interface in INTERFACES), strict=True)
+        verdicts = [_judge(found, rivals, interface) for interface in INTERFACES]
+        margins, cells = zip(*verdicts, _judge_against_release(found), strict=True)
         best = min(rivals, key=lambda library: found[library]["step_ms"])
         times = [figure(min(found[library][key] for library in rivals)) for key in ("forward_ms", "step_ms")]
         lines.append((min(margins), [name, *cells, best, " / ".join(times)]))
-    heading = ["Workload", *INTERFACES, "Fastest rival's step", "Rivals' forward / step, ms"]
+    heading = ["Workload", *INTERFACES, "served over 0.3.0's", "Fastest rival's step", "Rivals' forward / step, ms"]
     return markdown.table(heading, [cells for _, cells in sorted(lines)])
 
 
 def time_table(rows: Sequence[Row]) -> str:
     lines = []
-    for name, found in _found(rows).items():
+    for name, found in by_library(rows, ENTRIES).items():
         ours, entry = found["interfaces"], ENTRIES[name]
-        best = min(found[library]["step_ms"] for library in ("tfqnn", *entry.engines))
+        best = min(row["step_ms"] for library, row in found.items() if library.startswith("tfqnn"))
         cells = [f"{figure(ours[f'{key}_first_s'], 2)} / {figure(ours[f'{key}_ms'])}" for key in INTERFACES]
         rival = min((found[library] for library in entry.rivals), key=lambda row: row["step_ms"])
-        auto = figure(found["tfqnn"]["step_ms"] / best) if entry.engines else ""
+        auto = figure(found["tfqnn"]["step_ms"] / best)
         lines.append([name, figure(ours["build_s"], 2), *cells, figure(rival["first_call_s"], 2), auto])
     return markdown.table(["Workload", "Build, s", *INTERFACES, "Rival's first step, s", '"auto" over best'], lines)

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 import tfqnn
 from experiments.benchmarks.timing import Steps
-from experiments.benchmarks.workloads import ERROR_RATE, Workload
+from experiments.benchmarks.workloads import ERROR_RATE, WARM_UPS, Workload
 
 # TensorFlow Quantum has no exact gradient under noise, so it gets this many trajectories and parameter shift.
 TRAJECTORIES = 10
@@ -23,9 +23,17 @@ _GATES: dict[str, Callable[[Any], cirq.Gate]] = {
     "ry": cirq.ry,
     "rz": cirq.rz,
     "zz": lambda angle: cirq.ZZPowGate(exponent=angle / np.pi, global_shift=-0.5),
+    "xx": lambda angle: cirq.XXPowGate(exponent=angle / np.pi, global_shift=-0.5),
+    "yy": lambda angle: cirq.YYPowGate(exponent=angle / np.pi, global_shift=-0.5),
+    "cry": lambda angle: cirq.ry(angle).controlled(),
     "crx": lambda angle: cirq.rx(angle).controlled(),
     "crz": lambda angle: cirq.rz(angle).controlled(),
     "cnot": lambda _: cirq.CNOT,
+    "h": lambda _: cirq.H,
+    "t": lambda _: cirq.T,
+    "cz": lambda _: cirq.CZ,
+    "swap": lambda _: cirq.SWAP,
+    "damp": lambda _: cirq.amplitude_damp(ERROR_RATE),
     "depolarize": lambda _: cirq.depolarize(ERROR_RATE),
 }
 
@@ -69,7 +77,9 @@ def batch_of(work: Workload, x: np.ndarray) -> np.ndarray:
     return np.random.default_rng(0).uniform(0, np.pi, work.images).astype("float32") if work.images else x
 
 
-def tfqnn_layer(work: Workload, w: np.ndarray, **options: Any) -> tfqnn.layers.QuantumLayer:
+def tfqnn_layer(work: Workload, w: np.ndarray, *, natural: bool = False, **options: Any) -> tfqnn.layers.QuantumLayer:
+    if natural:
+        options["gradient"] = tfqnn.NaturalGradient()
     circuit, features, weights, observables = to_cirq(work)
     layer: tfqnn.layers.QuantumLayer
     if work.images:
@@ -99,8 +109,14 @@ def tfqnn_steps(work: Workload, x: np.ndarray, w: np.ndarray, *, xla: bool = Fal
     return layer_steps(layer, batch_of(work, x), layer.kernel, xla=xla)
 
 
-def tfqnn_natural_steps(work: Workload, x: np.ndarray, w: np.ndarray) -> Steps:
-    return tfqnn_steps(work, x, w, gradient=tfqnn.NaturalGradient())
+def warm_up() -> None:
+    """Has the native kernels compiled, which happens once per machine and so belongs to no first step."""
+    for work in WARM_UPS:
+        try:
+            steps = tfqnn_steps(work, *work.inputs(work.rows), engine="native")
+        except ValueError:
+            continue  # what the engine refuses needs no kernel
+        steps(1)
 
 
 def tfq_steps(work: Workload, x: np.ndarray, w: np.ndarray, *, learns: bool = True) -> Steps:

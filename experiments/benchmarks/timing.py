@@ -1,17 +1,18 @@
-"""Times one library on one workload, in its own process: `python -m experiments.benchmarks.timing LIBRARY NAME`.
+"""Times one library on one workload: `python -m experiments.benchmarks.timing LIBRARY NAME [fit] [forward]`.
 
-With `forward` as a third argument, another library is timed without the gradient too.
+`fit` also times a step of tfqnn inside `model.fit`. `forward` also times another library without the gradient.
 """
 
 from __future__ import annotations
 
+import functools
 import importlib
 import json
 import statistics
 import sys
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,23 +25,37 @@ Steps = Callable[[int], tuple[Any, Any]]
 SLICE_ROWS, NOISY_SLICE_ROWS = 405, 4
 # Short steps run this many to a call, as with Keras's `steps_per_execution`, since a call alone costs about 0.2 ms.
 STEPS_PER_CALL, SHORT_STEP = 32, 0.005
-SECONDS, FEWEST_CALLS = 2.0, 3
+SECONDS, FEWEST_CALLS = 1.0, 3
 # Calls that add up to this are enough, however few.
-MOST_SECONDS = 6.0
+MOST_SECONDS = 2.0
 
-# The module, its function, and that function's options.
-LIBRARIES: dict[str, tuple[str, str, dict[str, Any]]] = {
-    "tfqnn": ("tensorflow_steps", "tfqnn_steps", {}),
-    "tfqnn-xla": ("tensorflow_steps", "tfqnn_steps", {"xla": True}),
-    "tfqnn-natural": ("tensorflow_steps", "tfqnn_natural_steps", {}),
-    "tfqnn-state_vector": ("tensorflow_steps", "tfqnn_steps", {"engine": "state_vector"}),
-    "tfqnn-pauli": ("tensorflow_steps", "tfqnn_steps", {"engine": "pauli"}),
-    "tfq": ("tensorflow_steps", "tfq_steps", {}),
-    "lightning": ("peer_steps", "lightning_steps", {}),
-    "pennylane-jax": ("peer_steps", "pennylane_jax_steps", {}),
-    "pennylane-natural": ("peer_steps", "pennylane_natural_steps", {}),
-    "tensorcircuit": ("peer_steps", "tensorcircuit_steps", {}),
-    "tensorcircuit-lightcone": ("peer_steps", "tensorcircuit_steps", {"enable_lightcone": True}),
+
+class Library(NamedTuple):
+    process: str  # the one of `workers` that runs it
+    function: str  # makes its `Steps`
+    options: Mapping[str, Any] = {}
+
+    @property
+    def is_tfqnn(self) -> bool:
+        return self.function == _OURS
+
+
+_OURS = "tensorflow_steps.tfqnn_steps"
+LIBRARIES = {
+    **{
+        version + variant: Library(version, _OURS, options)
+        for version in ("tfqnn", "release")
+        for variant, options in {"": {}, "-xla": {"xla": True}, "-natural": {"natural": True}}.items()
+    },
+    **{f"tfqnn-{name}": Library("tfqnn", _OURS, {"engine": name}) for name in ("native", "state_vector", "pauli")},
+    "tfqnn-avx2": Library("avx2", _OURS),
+    "tfq": Library("tfq", "tensorflow_steps.tfq_steps"),
+    "lightning": Library("pennylane", "peer_steps.lightning_steps"),
+    "pennylane-jax": Library("pennylane", "peer_steps.pennylane_jax_steps"),
+    "pennylane-natural": Library("pennylane", "peer_steps.pennylane_natural_steps"),
+    "tensorcircuit": Library("tensorcircuit", "peer_steps.tensorcircuit_steps"),
+    "tensorcircuit-lightcone": Library("tensorcircuit", "peer_steps.tensorcircuit_steps", {"enable_lightcone": True}),
+    "mindquantum": Library("mindquantum", "peer_steps.mindquantum_steps"),
 }
 
 
@@ -74,18 +89,33 @@ def time_steps(steps: Steps) -> dict[str, float]:
     }
 
 
-def measure(library: str, name: str, forward: str = "") -> dict[str, Any]:
-    work, (module, function, options) = WORKLOADS[name], LIBRARIES[library]
+def find(name: str) -> Any:
+    """A function of this package, by its module and name. Each process can import only some of the modules."""
+    module, function = name.split(".")
+    return getattr(importlib.import_module(f"experiments.benchmarks.{module}"), function)
+
+
+def measure(library: str, name: str, *extras: str) -> dict[str, Any]:
+    work, (process, function, options) = WORKLOADS[name], LIBRARIES[library]
     rows, scale = work.rows, 1.0
-    if work.images and not library.startswith("tfqnn"):
+    if work.images and not LIBRARIES[library].is_tfqnn:
         rows = min(work.rows, NOISY_SLICE_ROWS if work.is_noisy else SLICE_ROWS)
         scale = work.filters * work.rows / rows
-    make_steps = getattr(importlib.import_module(f"experiments.benchmarks.{module}"), function)
-    row = time_steps(make_steps(work, *work.inputs(rows), **options))
+    make_steps = functools.partial(find(function), work, *work.inputs(rows), **options)
+    label: dict[str, Any] = {"library": library, "workload": name} | ({"vector_bits": 256} if process == "avx2" else {})
+    try:
+        steps = make_steps()
+    except ValueError as refusal:
+        if "engine" not in options:
+            raise
+        return label | {"refused": str(refusal)}
+    row = time_steps(steps)
     row["step_ms"] *= scale
-    if forward:
-        row["forward_ms"] = scale * time_steps(make_steps(work, *work.inputs(rows), learns=False, **options))["step_ms"]
-    return {"library": library, "workload": name} | {key: float(f"{value:.5g}") for key, value in row.items()}
+    if "forward" in extras:
+        row["forward_ms"] = scale * time_steps(make_steps(learns=False))["step_ms"]
+    if "fit" in extras:
+        row["fit_ms"] = find("interfaces.fit_step_ms")(work, row["step_ms"], **options)
+    return label | {key: float(f"{value:.5g}") for key, value in row.items()}
 
 
 if __name__ == "__main__":

@@ -13,9 +13,10 @@ Qubits = tuple[int, ...]
 
 
 class Gate(NamedTuple):
-    """rx, ry, rz and zz are exp(-i angle P / 2); crx and crz are controlled by their first qubit.
+    """rx, ry, rz, xx, yy and zz are exp(-i angle P / 2); crx, cry and crz are controlled by their first qubit.
 
-    `depolarize` applies X, Y or Z, each with probability ERROR_RATE / 3.
+    h, t, cnot, cz and swap have no angle. `depolarize` applies X, Y or Z, each with probability ERROR_RATE / 3, and
+    `damp` is amplitude damping at ERROR_RATE.
     """
 
     name: str
@@ -50,7 +51,7 @@ class Workload:
 
     @property
     def is_noisy(self) -> bool:
-        return any(gate.name == "depolarize" for gate in self.gates)
+        return any(gate.name in ("depolarize", "damp") for gate in self.gates)
 
     def encode(self, name: str) -> None:
         self.gates += [Gate(name, (qubit,), ("x", qubit)) for qubit in range(self.qubits)]
@@ -129,11 +130,23 @@ def _qfe() -> Workload:
     return work
 
 
-def _noisy(work: Workload) -> Workload:
-    """Depolarizes both qubits after every two-qubit gate."""
+def _sim14_kernel() -> Workload:
+    """Few images, so that the step is nearly all the fold of the four kernels."""
+    work = _convolution(3, batch=5, side=22, observable=tuple(range(9)), filters=4)
+    work.encode("ry")
+    for _ in range(5):
+        work.rotate("ry")
+        work.train("crx", reversed(_ring(9)))
+        work.rotate("ry")
+        work.train("crx", [(qubit % 9, (qubit - 1) % 9) for qubit in range(-1, 8)])
+    return work
+
+
+def _noisy(work: Workload, channel: str = "depolarize") -> Workload:
+    """Puts a channel on both qubits after every two-qubit gate."""
     gates = []
     for gate in work.gates:
-        gates += [gate, *(Gate("depolarize", (qubit,)) for qubit in gate.qubits if len(gate.qubits) == 2)]
+        gates += [gate, *(Gate(channel, (qubit,)) for qubit in gate.qubits if len(gate.qubits) == 2)]
     return replace(work, gates=gates)
 
 
@@ -158,6 +171,22 @@ def _random(qubits: int, layers: int, rows: int) -> Workload:
     return _scramble(Workload(qubits, rows, _each_z(qubits)), layers, uploads_every=5)
 
 
+def _mix(work: Workload, layers: int, uploads_every: int) -> Workload:
+    """Like `_scramble`, with other gates: any of them on any qubits, in no pattern."""
+    generator = np.random.default_rng([layers, work.qubits, 2])
+    widths = dict.fromkeys(["h", "t", "rx", "rz"], 1) | dict.fromkeys(["cz", "swap", "cry", "xx", "yy"], 2)
+    for layer in range(layers):
+        if layer % uploads_every == 0:
+            work.encode("rx")
+        for name in generator.choice(list(widths), 2 * work.qubits).tolist():
+            qubits = tuple(generator.permutation(work.qubits)[: widths[name]].tolist())
+            if name in ("h", "t", "cz", "swap"):
+                work.gates.append(Gate(name, qubits))
+            else:
+                work.train(name, [qubits])
+    return work
+
+
 def _hamiltonian(qubits: int, rows: int) -> Workload:
     generator, terms = np.random.default_rng(qubits), []
     for _ in range(200):
@@ -176,6 +205,7 @@ WORKLOADS = {
     "reupload-20": _reupload(20, layers=4, rows=2),
     "qcnn-conv": _qcnn(),
     "qfe-conv": _qfe(),
+    "sim14-kernel": _sim14_kernel(),
     "noisy-wine-qnnn": _noisy(_qian_model(13, rows=4, trains_embedding=False)),
     "noisy-reupload-6": _noisy(_reupload(6, layers=3, rows=32)),
     "noisy-qfe-conv": _noisy(_qfe()),
@@ -192,4 +222,15 @@ WORKLOADS = {
     "amplitude-10x6x32": _scramble(Workload(10, 32, _each_z(10), amplitudes=True), 6, uploads_every=None),
     "noisy-5x8x16": _noisy(_random(5, 8, 16)),
     "convolution-9x4x1152": _scramble(_convolution(3, 8, 14, (1, 4, 7), filters=3), 4, uploads_every=5),
+    "mixed-7x6x300": _mix(Workload(7, 300, _each_z(7)), 6, uploads_every=2),
+    "mixed-13x9x20": _mix(Workload(13, 20, [_zs(0, 5), _zs(3), _zs(7, 8, 12)]), 9, uploads_every=3),
+    "damped-7x3x12": _noisy(_mix(Workload(7, 12, _each_z(7)), 3, uploads_every=2), "damp"),
+    "convolution-4x7x3610": _mix(_convolution(2, 10, 20, (0, 3), filters=6), 7, uploads_every=7),
 }
+# Small jobs of every kind, which are never timed: one row and many, a wide state, noise and a fold.
+WARM_UPS = [
+    *(_random(qubits, 3, rows) for qubits, rows in [(3, 1), (3, 64), (17, 1)]),
+    _noisy(_random(3, 2, 64)),
+    _scramble(_convolution(2, 8, 12, (0,), filters=2), 2, uploads_every=5),
+    _scramble(Workload(3, 64, _each_z(3), amplitudes=True), 2, uploads_every=None),
+]
