@@ -82,4 +82,4 @@ def cnn(
         if pooling:
             stack.add_pooling()
     stack.add_head(as_widths("units", units), classes)
-    return stack.model()
+    return stack.image_model()

@@ -65,7 +65,7 @@ def qcnn(
         weight_range=WEIGHT_RANGE,
     )
     stack.add_head([32], classes)
-    return stack.model()
+    return stack.image_model()
 
 
 def _mean_z(kernel_size: Widths) -> cirq.PauliSum:
@@ -126,7 +126,7 @@ def qfe_dense(
         stack.add_quantum(QFEConv2D, width, activation=activation)
         stack.add_pooling()
     stack.add_head(as_widths("units", units), classes)
-    return stack.model()
+    return stack.image_model()
 
 
 def qfe_gap(
@@ -176,4 +176,4 @@ def qfe_gap(
             stack.add_pooling()
     stack.add(keras.layers.GlobalAveragePooling2D, data_format="channels_last")
     stack.add(keras.layers.Activation, "softmax")
-    return stack.model()
+    return stack.image_model()

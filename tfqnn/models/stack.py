@@ -1,4 +1,4 @@
-"""The parts that the models share."""
+"""`Stack`, which builds every model, and the checks of its shapes."""
 
 import math
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from tfqnn.checks import check_count
 from tfqnn.layers.precision import angle_dtype
 
 Widths = int | Sequence[int]
+CHANNELS_LAST = "channels_last"  # whatever Keras's global setting is
 
 
 def as_widths(argument: str, widths: Widths, at_least: int = 0) -> tuple[int, ...]:
@@ -95,29 +96,30 @@ class Stack:
             check_count("crop", crop)
             if any(excess := [max(side - crop, 0) for side in self._sides]):
                 margins = tuple((extra // 2, extra - extra // 2) for extra in excess)
-                self.add(keras.layers.Cropping2D, margins, data_format="channels_last", dtype=self._input_dtype)
+                self.add(keras.layers.Cropping2D, margins, data_format=CHANNELS_LAST, dtype=self._input_dtype)
         self.add(keras.layers.Rescaling, top / float(pixel_max), dtype=self._input_dtype)
 
-    def add_pooling(self, size: int = 2) -> None:
-        self.add(keras.layers.MaxPooling2D, size, data_format="channels_last")
+    def add_pooling(self, padding: str = "valid") -> None:
+        self.add(keras.layers.MaxPooling2D, 2, padding=padding, data_format=CHANNELS_LAST)
+
+    def add_flattening(self) -> None:
+        if len(self._input_shape) > 1:
+            self.add(keras.layers.Flatten, data_format=CHANNELS_LAST)
 
     def add_head(self, units: Sequence[int], outputs: int, activation: str = "softmax") -> None:
         """Adds hidden ReLU layers and an output layer."""
-        if len(self._input_shape) > 1:
-            self.add(keras.layers.Flatten, data_format="channels_last")
+        self.add_flattening()
         for width in units:
             self.add_classical(keras.layers.Dense, width, activation="relu")
         self.add_classical(keras.layers.Dense, outputs, activation=activation)
 
     def model(self) -> keras.Sequential:
-        """Builds the model, or says which layer the image is too small for."""
-        if len(self._input_shape) == 3:
-            self._check_image_size()
         return keras.Sequential(
             [keras.Input(self._input_shape, dtype=self._input_dtype), *self._layers], name=self._name
         )
 
-    def _check_image_size(self) -> None:
+    def image_model(self) -> keras.Sequential:
+        """Builds a model that takes `padding`, `filters` and `crop`, or says which layer the image is too small for."""
         shape = (1, *self._input_shape)
         for layer in self._layers:
             window = getattr(layer, "kernel_size", None) or getattr(layer, "pool_size", None)
@@ -128,3 +130,4 @@ class Stack:
                     'Pass padding="same", fewer entries in `filters`, or larger images and `crop`.'
                 )
             shape = layer.compute_output_shape(shape)
+        return self.model()

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from tfqnn.tuning.networks import adapt_network, compile_network, tabular_network
+from tfqnn.models.networks import adapt_network, compile_network, tabular_network
 
 
 def _build(x: Any, y: Any, class_loss: str | None, learning_rate: float, settings: dict[str, Any]) -> keras.Model:

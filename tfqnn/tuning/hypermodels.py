@@ -13,7 +13,7 @@ from keras_tuner.errors import FailedTrialError, FatalValueError
 
 from tfqnn.checks import check_count
 from tfqnn.layers import QuantumLayer
-from tfqnn.tuning.networks import adapt_network, compile_network, image_network, tabular_network
+from tfqnn.models.networks import adapt_network, compile_network, image_network, tabular_network
 from tfqnn.tuning.space import Space
 from tfqnn.tuning.training_data import check_data, training_part
 

@@ -12,7 +12,7 @@ import keras_tuner
 
 from tfqnn.checks import check_count
 from tfqnn.circuits.assembly import check_choices
-from tfqnn.tuning.networks import check_observable
+from tfqnn.models.networks import check_observable
 
 
 def _checked(argument: str, value: Any) -> str | int | bool:

@@ -1,4 +1,4 @@
-"""The models that a search chooses among, from raw data to predictions."""
+"""Models from raw data to predictions, which searches and scikit-learn's estimators choose among."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ import numpy as np
 from tfqnn.checks import check_count
 from tfqnn.circuits.encodings import AMPLITUDE
 from tfqnn.layers import PQC, QENN, AngleScaling, QFEConv2D
+from tfqnn.models.stack import CHANNELS_LAST, Stack
 
 Qubits = Sequence[cirq.Qid]
 
@@ -44,15 +45,21 @@ def _width(encoding: Any, features: int) -> int:
     return max(1, (features - 1).bit_length()) if encoding == AMPLITUDE else features
 
 
-def _scaling(encoding: Any) -> AngleScaling:
-    return AngleScaling(high=1.0 if encoding in _UNIT_ENCODINGS else pi, clip=encoding == "arcsin")
+def _scaled_stack(name: str, input_shape: Sequence[int], encoding: Any, options: dict[str, Any]) -> Stack:
+    stack = Stack(name, input_shape, options)
+    stack.add_scaling(AngleScaling(high=1.0 if encoding in _UNIT_ENCODINGS else pi, clip=encoding == "arcsin"))
+    return stack
 
 
-def _head(outputs: int, classifies: bool) -> list[keras.Layer]:
+def _with_head(stack: Stack, outputs: int, classifies: bool) -> keras.Sequential:
+    full_precision = keras.config.floatx()
     if classifies:
-        return [keras.layers.Dense(outputs, activation="softmax", dtype=keras.config.floatx())]
-    # Expectations lie in [-1, 1], so a Dense layer alone would take thousands of steps to reach large targets.
-    return [keras.layers.Dense(outputs), keras.layers.Normalization(invert=True, dtype=keras.config.floatx())]
+        stack.add(keras.layers.Dense, outputs, activation="softmax", dtype=full_precision)
+    else:
+        # Expectations lie in [-1, 1], so a Dense layer alone would take thousands of steps to reach large targets.
+        stack.add(keras.layers.Dense, outputs)
+        stack.add(keras.layers.Normalization, invert=True, dtype=full_precision)
+    return stack.model()
 
 
 def tabular_network(
@@ -73,10 +80,9 @@ def tabular_network(
         qubits = _width(encoding, features) if encoding == AMPLITUDE else min(features, _MOST_DEFAULT_QUBITS)
     check_count("qubits", qubits)
     strings = _pauli_strings(observable, qubits)
-    circuit = (QENN if reupload else PQC)(
-        ansatz, depth, encoding=encoding, qubits=qubits, observables=strings, **options
-    )
-    return keras.Sequential([keras.Input((features,)), _scaling(encoding), circuit, *_head(outputs, classifies)])
+    stack = _scaled_stack("tabular_network", (features,), encoding, options)
+    stack.add_quantum(QENN if reupload else PQC, ansatz, depth, encoding=encoding, qubits=qubits, observables=strings)
+    return _with_head(stack, outputs, classifies)
 
 
 def image_network(
@@ -94,17 +100,13 @@ def image_network(
     """Scaling to angles, a `QFEConv2D`, pooling, and a dense head."""
     strings = _pauli_strings(observable, _width(encoding, kernel_size**2))
     mean = cirq.PauliSum.from_pauli_strings(strings) / len(strings)
-    layout: dict[str, Any] = {"data_format": "channels_last"}
-    return keras.Sequential(
-        [
-            keras.Input(tuple(input_shape)),
-            _scaling(encoding),
-            QFEConv2D(filters, kernel_size, strides=strides, encoding=encoding, observable=mean, **layout, **options),
-            keras.layers.MaxPooling2D(padding="same", **layout),
-            keras.layers.Flatten(**layout),
-            *_head(outputs, classifies),
-        ]
+    stack = _scaled_stack("image_network", input_shape, encoding, options)
+    stack.add_quantum(
+        QFEConv2D, filters, kernel_size, strides=strides, encoding=encoding, observable=mean, data_format=CHANNELS_LAST
     )
+    stack.add_pooling(padding="same")
+    stack.add_flattening()
+    return _with_head(stack, outputs, classifies)
 
 
 def compile_network(model: keras.Model, learning_rate: float, class_loss: str | None) -> None:
