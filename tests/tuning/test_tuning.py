@@ -84,7 +84,7 @@ def assert_scaled_to_angles(model, x):
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs POSIX signals")
 def test_random_search_resumes_after_sigkill(tmp_path):
     script = (
-        "from tests.test_tuning import *\n"
+        "from tests.tuning.test_tuning import *\n"
         "search(make_tuner('RandomSearch', '.'), stop_in_trial(1, lambda: os.kill(os.getpid(), signal.SIGKILL)))"
     )
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
