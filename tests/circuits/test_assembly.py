@@ -103,7 +103,7 @@ def test_untouched_qubits_are_listed():
         ({"depth": 1.5}, "Received: depth=1.5"),
         ({"features": 0}, "Received: features=0"),
         ({"weight_symbols": ["w0"]}, "ansatz='qaoa' is a name"),
-        ({"ansatz": ANSATZ, "weight_symbols": ["a", "a", "c"]}, "Not in the ansatz: c. Missing: b. Repeated: a."),
+        ({"ansatz": ANSATZ, "weight_symbols": ["a", "a", "c"]}, "ansatz: ['c']. Missing: ['b']. Repeated: ['a']."),
         ({"ansatz": ANSATZ, "weight_symbols": "ab"}, "must be a sequence of names"),
         ({"encoding": cirq.Circuit(cirq.H(p))}, "no symbols"),
     ],

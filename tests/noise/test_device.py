@@ -106,7 +106,7 @@ def test_config_round_trip_keeps_everything():
         (lambda: noise.melbourne().scaled(-1), "`factor` must be a number from 0"),
         (lambda: noise.melbourne().readout_errors(-1), "`qubit` must be an integer from 0 to 14"),
         (lambda: noise.melbourne().basis_change(0, "I"), "`pauli` must be one of"),
-        (lambda: noise.DeviceNoise.from_config({"version": 2}), "`version` must be 1"),
+        (lambda: noise.DeviceNoise.from_config({"version": 99}), "version 99.*Upgrade tfqnn"),
     ],
 )
 def test_bad_arguments_are_named(call, message):

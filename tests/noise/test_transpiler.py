@@ -171,3 +171,10 @@ def test_channels_keep_their_place_and_follow_their_qubits():
 def test_refusals_say_why(tmp_path, layout, circuit, message):
     with pytest.raises(ValueError, match=message):
         load(tmp_path, properties(path_edges(4), errors={(1, 2): 1}), layout).transpile(circuit, Q[:3])
+
+
+def test_a_refusal_stays_short_on_a_large_broken_device(tmp_path):
+    edges = path_edges(127)
+    device = load(tmp_path, properties(edges, errors=dict.fromkeys(edges, 1)), None)
+    with pytest.raises(ValueError, match=r"groups have \[(1, ){8}\.\.\.\] qubits"):
+        device.transpile(ring(3), Q[:3])

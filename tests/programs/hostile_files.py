@@ -82,7 +82,7 @@ def model_cases(folder):
 
     edits = {
         "a newer layer": (named, put(format_version=99), "Upgrade tfqnn"),
-        "a newer circuit": (own, holding(turn, version=2), "upgrade tfqnn"),
+        "a newer circuit": (own, holding(turn, version=99), "Upgrade tfqnn"),
         "depth": (named, put(depth=HUGE), "operations"),
         "depth and width": (named, put(depth=10**5, qubits=100), "operations"),
         "all pairs": (named, put(ansatz="sim5", qubits=2000), "operations"),

@@ -11,7 +11,7 @@ import cirq
 import numpy as np
 
 from tfqnn.analysis.sampling import Ansatz, bare_template, random_generator, random_weights
-from tfqnn.checks import check_count
+from tfqnn.checks import check_count, shortened
 from tfqnn.circuits import Template
 from tfqnn.engines.probe import Probe
 
@@ -60,8 +60,8 @@ def _probe(template: Template, observable: Any) -> Probe:
     probe = Probe.of(template, observable)
     if outside := sorted(set(probe.qubits) - set(template.qubits)):
         raise ValueError(
-            f"`observable` acts on {outside}, outside the ansatz's {len(template.qubits)} qubit(s). Give a function "
-            "of the qubits, such as lambda qubits: cirq.Z(qubits[-1])."
+            f"`observable` acts on {shortened(outside)}, outside the ansatz's {len(template.qubits)} qubit(s). "
+            "Give a function of the qubits, such as lambda qubits: cirq.Z(qubits[-1])."
         )
     return probe
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import cirq
 import sympy
 
-from tfqnn.checks import check_count
+from tfqnn.checks import check_count, shortened
 from tfqnn.circuits.amplitudes import MAX_AMPLITUDE_QUBITS, state_preparation
 from tfqnn.circuits.ansatzes import ANSATZES
 from tfqnn.circuits.encodings import AMPLITUDE, ENCODINGS
@@ -156,14 +156,14 @@ def _turns(upload: Piece, inputs: Sequence[str], scales: _Fresh | None) -> Itera
 
 def _checked_order(order: Sequence[str | sympy.Symbol], present: Sequence[str]) -> list[str]:
     if isinstance(order, str) or not all(isinstance(symbol, str | sympy.Symbol) for symbol in order):
-        raise ValueError(f"`weight_symbols` must be a sequence of names or symbols. Received: weight_symbols={order!r}")
+        raise ValueError(f"`weight_symbols` must be a sequence of names or symbols. Received: {shortened(order)}")
     names = [symbol if isinstance(symbol, str) else symbol.name for symbol in order]
     faults = {
         "Not in the ansatz": set(names) - set(present),
         "Missing": set(present) - set(names),
         "Repeated": {first for first, second in itertools.pairwise(sorted(names)) if first == second},
     }
-    found = [f"{fault}: {', '.join(sorted(which, key=natural_key))}." for fault, which in faults.items() if which]
+    found = [f"{fault}: {shortened(sorted(which, key=natural_key))}." for fault, which in faults.items() if which]
     if found:
         raise ValueError(f"`weight_symbols` must list each symbol of the ansatz once. {' '.join(found)}")
     return names

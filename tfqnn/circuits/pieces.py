@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import cirq
 
-from tfqnn.checks import check_count
+from tfqnn.checks import check_count, shortened
 from tfqnn.circuits.limits import MAX_QUBITS
 from tfqnn.circuits.registry import Builder
 from tfqnn.circuits.symbols import names_in_order, symbol_names
@@ -46,7 +46,9 @@ def choose_qubits(
     chosen = list(qubits) if isinstance(qubits, Iterable) else []
     are_qubits = all(isinstance(qubit, cirq.Qid) and qubit.dimension == 2 for qubit in chosen)
     if not chosen or not are_qubits or len(set(chosen)) != len(chosen):
-        raise ValueError(f"`qubits` must be a count or a sequence of distinct Cirq qubits. Received: qubits={qubits!r}")
+        raise ValueError(
+            f"`qubits` must be a count or a sequence of distinct Cirq qubits. Received: qubits={shortened(qubits)}"
+        )
     return tuple(sorted(chosen))
 
 
@@ -69,6 +71,6 @@ def _moved_onto(argument: str, circuit: cirq.AbstractCircuit, qubits: tuple[cirq
     if len(own) != len(qubits):
         raise ValueError(
             f"The `{argument}` circuit acts on {len(own)} qubit(s), but the layer has {len(qubits)}: "
-            f"{', '.join(map(str, qubits))}. Write it on the layer's qubits, or on exactly {len(qubits)} others."
+            f"{shortened(list(qubits))}. Write it on the layer's qubits, or on exactly {len(qubits)} others."
         )
     return circuit.unfreeze(copy=False).transform_qubits(dict(zip(sorted(own), qubits, strict=True)))

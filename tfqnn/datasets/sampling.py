@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tfqnn.checks import check_count
+from tfqnn.checks import check_count, shortened
 
 Samples = tuple[np.ndarray, np.ndarray]
 Split = tuple[Samples, Samples]
@@ -46,6 +46,6 @@ def random_labels(y: ArrayLike, seed: int = 0) -> np.ndarray:
     """
     labels = np.asarray(y)
     if labels.ndim == 0:
-        raise ValueError(f"`y` must hold one label per sample. Received: y={y!r}")
+        raise ValueError(f"`y` must hold one label per sample. Received: y={shortened(y)}")
     distinct = np.unique(labels, axis=0 if labels.ndim > 1 else None)
     return distinct[generator(seed).integers(len(distinct), size=len(labels))]

@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from tfqnn import checks
+from tfqnn.circuits.saving.versions import Format
 from tfqnn.noise.transpiler.natives import CALIBRATED_GATES
 
-TABLE_VERSION = 1
+TABLE_FORMAT = Format("version")
 MAX_QUBITS = 2048
 MAX_GATES = 64 * MAX_QUBITS
 # Wider than any hardware needs, and narrow enough that no ratio of times overflows.
@@ -103,14 +104,12 @@ class Calibration:
         for gate in self.gates:
             gates.setdefault(gate.name, []).append([*gate.qubits, gate.error, gate.duration])
         qubits = [list(qubit) for qubit in self.qubits]
-        return {"version": TABLE_VERSION, "name": self.name, "date": self.date, "qubits": qubits, "gates": gates}
+        return {"version": TABLE_FORMAT.version, "name": self.name, "date": self.date, "qubits": qubits, "gates": gates}
 
     @classmethod
     def from_table(cls, table: Any) -> "Calibration":
         """Validates and reads the output of `to_table`."""
-        version = checks.mapping(table, "config").get("version")
-        if version != TABLE_VERSION:
-            raise checks.invalid("version", f"{TABLE_VERSION}; a later one needs a newer tfqnn", version)
+        table = TABLE_FORMAT.upgraded(dict(checks.mapping(table, "config")))
         rows = checks.sequence(table.get("qubits"), "qubits", 1, MAX_QUBITS)
         qubits = tuple(_read_qubit(row, f"qubits[{i}]") for i, row in enumerate(rows))
         gates = []

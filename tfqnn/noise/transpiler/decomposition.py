@@ -9,6 +9,7 @@ import cirq
 import numpy as np
 import sympy
 
+from tfqnn.checks import shortened
 from tfqnn.circuits.decomposition import TO_Z, smaller_operations
 from tfqnn.noise.transpiler.natives import ENTANGLERS, IDENTITY, is_channel, native_name
 
@@ -40,7 +41,9 @@ def decompose(circuit: cirq.AbstractCircuit, qubits: Sequence[cirq.Qid], keep_na
     """
     index = {qubit: i for i, qubit in enumerate(qubits)}
     if len(index) < len(qubits) or not circuit.all_qubits() <= index.keys() or any(q.dimension != 2 for q in qubits):
-        raise ValueError(f"`qubits` must list each qubit of the circuit once, and no qudit. Received: {list(qubits)}")
+        raise ValueError(
+            f"`qubits` must list each qubit of the circuit once, and no qudit. Received: {shortened(qubits)}"
+        )
     steps = []
     for source, op in enumerate(circuit.all_operations()):
         if keep_natives and len(op.qubits) == 1 and native_name(op.gate):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import cirq
 import networkx as nx
 
+from tfqnn.checks import shortened
 from tfqnn.noise.calibration import Calibration
 from tfqnn.noise.channels import infidelity
 from tfqnn.noise.transpiler.decomposition import Step, decompose
@@ -56,7 +57,8 @@ def transpile(
 def _check_layout(layout: tuple[int, ...], n_qubits: int, calibration: Calibration) -> None:
     if len(layout) != n_qubits:
         raise ValueError(
-            f"`layout` must name one device qubit for each of the circuit's {n_qubits} qubits. Received: {layout}"
+            f"`layout` must name one device qubit for each of the circuit's {n_qubits} qubits. "
+            f"Received: {shortened(layout)}"
         )
     for qubit in layout:
         if calibration.gate("sx", (qubit,)) is None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 
+from tfqnn.checks import shortened
 from tfqnn.noise.transpiler.decomposition import Step
 from tfqnn.noise.transpiler.natives import ENTANGLERS
 from tfqnn.noise.transpiler.routing import GATES_PER_SWAP, route_pairs, subgraph
@@ -42,8 +43,8 @@ def place(steps: Sequence[Step], n_qubits: int, graph: nx.Graph, device_name: st
     if not (found := [option for option in options if option is not None]):
         sizes = sorted(map(len, nx.connected_components(graph)), reverse=True)
         raise ValueError(
-            f"Found no place on {device_name} for interacting groups of {[len(part) for part in linked]} qubits: "
-            f"without its dead qubits and gates, its connected groups have {sizes} qubits."
+            f"Found no place on {device_name} for interacting groups of {shortened(list(map(len, linked)))} qubits: "
+            f"without its dead qubits and gates, its connected groups have {shortened(sizes)} qubits."
         )
     return min(found, key=lambda option: (option.has_swaps, option.error))
 
