@@ -13,7 +13,6 @@ import numpy as np
 import tensorflow as tf
 
 from tfqnn.circuits import Template
-from tfqnn.circuits.saving.schema import check_savable
 from tfqnn.circuits.symbols import substitute
 from tfqnn.compiler.frontend.realization import Realization, noisy_circuit
 from tfqnn.compiler.frontend.source import Source
@@ -146,7 +145,7 @@ class QuantumLayer(keras.layers.Layer):
         simulation = Simulation(source, self.options, realization)
         self._check_plan(simulation.plan(self._workload(input_shape)))  # refuses now what would fail in the first call
         if simulation.realization is not None and realization is None:
-            check_savable(simulation.realization.circuit, "the circuit with its `noise`")
+            configs.check_noisy_circuits(simulation.realization)
         self._compiled = _Compiled(simulation, features, tuple(input_shape))
 
     def _build_circuit(self, features: int, input_shape: Shape, kernel_sets: tuple[int, ...] = ()) -> None:

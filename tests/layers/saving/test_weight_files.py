@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 import sympy
 
+from tests.circuits.test_schema import OPERATIONS, QUBITS, Ladder, reloaded, t
 from tests.layers.test_saving import FROZEN
+from tfqnn.circuits import Template
 from tfqnn.layers import PQC, CircuitLayer
 from tfqnn.layers.saving.weight_files import mark_of
 from tfqnn.noise import melbourne
@@ -59,6 +61,16 @@ def test_weights_load_whatever_the_noise_the_readout_and_the_names(saved, other,
 
 def test_the_mark_that_files_hold_does_not_change():
     assert mark_of(own().layers[0].simulation.source.template).tobytes().hex() == "c7186c4f4fd62283"
+
+
+def test_a_circuit_keeps_its_mark_in_a_file():
+    """Or the file would refuse its own weights."""
+    inner = cirq.ControlledOperation([cirq.q(1)], cirq.rx(t)(cirq.q(0))).with_tags("note")
+    others = [cirq.ControlledOperation([cirq.q(2)], inner), Ladder(6).on(*cirq.LineQubit.range(6))]
+    others += [cirq.PhaseGradientGate(num_qubits=2, exponent=t)(*QUBITS[:2]), cirq.global_phase_operation(1j**t)]
+    circuit = cirq.Circuit(OPERATIONS, others)
+    first, second = (mark_of(Template(each, (), (), ("t",))) for each in (circuit, reloaded(circuit)))
+    np.testing.assert_array_equal(first, second)
 
 
 def test_released_weights_load(tmp_path):

@@ -8,9 +8,10 @@ from dataclasses import asdict, dataclass
 from typing import Any, NoReturn
 
 import cirq
+import keras
 
 from tfqnn.circuits import Template, circuit_from_config, circuit_to_config
-from tfqnn.circuits.saving.schema import template_from_config, template_to_config
+from tfqnn.circuits.saving.schema import check_savable, template_from_config, template_to_config
 from tfqnn.compiler.frontend.realization import Noise, Realization
 from tfqnn.engines.options import NaturalGradient, Options
 from tfqnn.layers.saving.versions import LAYER_FORMAT, Config, fingerprints
@@ -92,6 +93,13 @@ def save_built(built: Built, config: Config) -> Config:
         "realization": noisy
         and {"circuit": circuit_to_config(noisy.circuit), "placement": list(map(list, noisy.placement))},
     }
+
+
+def check_noisy_circuits(realization: Realization) -> None:
+    """Refuses at the build what `save` would, when it has already emptied the file."""
+    for part in keras.tree.flatten(list(vars(realization).values())):
+        if isinstance(part, cirq.AbstractCircuit):
+            check_savable(part, "the circuit with its `noise`")
 
 
 def _load_realization(saved: Config) -> Realization:
