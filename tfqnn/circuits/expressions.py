@@ -18,27 +18,70 @@ MAX_TREE_NODES = 10_000
 _MAX_INTEGER_EXPONENT = 64
 
 
-class _Operator(NamedTuple):
+class Operator(NamedTuple):
+    """A function that an angle may use.
+
+    Attributes:
+        symbolic: SymPy's class for it.
+        numeric: Computes it on floats.
+        arity: The number of operands. None takes any number.
+        tensor_name: Its name in `tf.math`, if that is another.
+        is_steep: Tells for arrays of operands where the slope is infinite or undefined, or would overflow.
+        inside: An operand at which it is not steep.
+        is_stepwise: It is constant between jumps.
+    """
+
     symbolic: Any
     numeric: Callable[..., float]
-    arity: int | None  # None takes any number of operands
+    arity: int | None = 1
+    tensor_name: str | None = None
+    is_steep: Callable[..., Any] | None = None
+    inside: float = 0.5
+    is_stepwise: bool = False
 
 
-_NAMED_ALIKE = "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp log floor erf".split()  # noqa: SIM905
-_OPERATORS = {
-    "add": _Operator(sympy.Add, lambda *values: sum(values), None),
-    "mul": _Operator(sympy.Mul, lambda *values: math.prod(values), None),
-    "min": _Operator(sympy.Min, lambda *values: min(values), None),
-    "max": _Operator(sympy.Max, lambda *values: max(values), None),
-    "pow": _Operator(sympy.Pow, math.pow, 2),
-    "atan2": _Operator(sympy.atan2, math.atan2, 2),
-    "mod": _Operator(sympy.Mod, operator.mod, 2),
-    "abs": _Operator(sympy.Abs, abs, 1),
-    "sign": _Operator(sympy.sign, lambda value: (value > 0) - (value < 0), 1),
-    "ceiling": _Operator(sympy.ceiling, math.ceil, 1),
-    **{name: _Operator(getattr(sympy, name), getattr(math, name), 1) for name in _NAMED_ALIKE},
+def _is_nearly_zero(value: Any) -> Any:
+    return abs(value) < 1e-30  # the inverse of anything larger fits in float32
+
+
+def _is_unit(value: Any) -> Any:
+    return abs(value) == 1
+
+
+def _overflows(exponent: Any) -> Any:
+    return abs(exponent) > 700
+
+
+def _is_steep_power(base: Any, exponent: Any) -> Any:
+    """Below 1 the slope at 0 is infinite, and between 1 and 2 the second derivative is."""
+    return _is_nearly_zero(base) & (exponent < 2) & (exponent != 1)
+
+
+_SMOOTH = "sin cos tan atan tanh asinh erf".split()  # noqa: SIM905
+_STEEP = {
+    **dict.fromkeys(("asin", "acos", "atanh"), _is_unit),
+    **dict.fromkeys(("exp", "sinh", "cosh"), _overflows),
+    "log": _is_nearly_zero,
 }
-_NAMES = {row.symbolic: name for name, row in _OPERATORS.items()}
+OPERATORS = {
+    "add": Operator(sympy.Add, lambda *values: sum(values), None),
+    "mul": Operator(sympy.Mul, lambda *values: math.prod(values), None, "multiply"),
+    "min": Operator(sympy.Min, lambda *values: min(values), None, "minimum"),
+    "max": Operator(sympy.Max, lambda *values: max(values), None, "maximum"),
+    "pow": Operator(sympy.Pow, math.pow, 2, is_steep=_is_steep_power),
+    "atan2": Operator(sympy.atan2, math.atan2, 2, is_steep=lambda y, x: _is_nearly_zero(y) & _is_nearly_zero(x)),
+    "mod": Operator(sympy.Mod, operator.mod, 2, "floormod"),
+    "acosh": Operator(sympy.acosh, math.acosh, is_steep=_is_unit, inside=2.0),
+    "abs": Operator(sympy.Abs, abs),
+    "sign": Operator(sympy.sign, lambda value: (value > 0) - (value < 0), is_stepwise=True),
+    "floor": Operator(sympy.floor, math.floor, is_stepwise=True),
+    "ceiling": Operator(sympy.ceiling, math.ceil, tensor_name="ceil", is_stepwise=True),
+    **{
+        name: Operator(getattr(sympy, name), getattr(math, name), is_steep=_STEEP.get(name))
+        for name in (*_SMOOTH, *_STEEP)
+    },
+}
+_NAMES = {row.symbolic: name for name, row in OPERATORS.items()}
 
 
 def to_tree(expr: cirq.TParamVal) -> Tree:
@@ -61,10 +104,10 @@ def to_tree(expr: cirq.TParamVal) -> Tree:
         # SymPy inserts these itself, as in Abs(exp(x)), because it does not know that x is real.
         return to_tree(expr.args[0])
     name = _NAMES.get(type(expr))
-    if name is None or _OPERATORS[name].arity not in (None, len(expr.args)):
+    if name is None or OPERATORS[name].arity not in (None, len(expr.args)):
         raise ValueError(
             f"The function `{type(expr).__name__}` in the angle `{expr}` is not supported. "
-            f"Write the angle with: {', '.join(_OPERATORS)}."
+            f"Write the angle with: {', '.join(OPERATORS)}."
         )
     operands = [to_tree(argument) for argument in expr.args]
     constants = [operand for operand in operands if isinstance(operand, float)]
@@ -123,7 +166,7 @@ _sympy_constant = functools.lru_cache(maxsize=256)(_finite_real)
 
 def _apply(name: str, operands: Sequence[float]) -> float:
     try:
-        value = float(_OPERATORS[name].numeric(*operands))
+        value = float(OPERATORS[name].numeric(*operands))
     except (ArithmeticError, ValueError):
         value = math.nan
     if not math.isfinite(value):
@@ -143,9 +186,9 @@ def _build(tree: Any, depth: int, allowance: Iterator[int]) -> cirq.TParamVal:
     if not (isinstance(tree, tuple | list) and tree and isinstance(tree[0], str)):
         raise ValueError(f"An angle must be a number, a name or [operator, *operands], but got {reprlib.repr(tree)}.")
     name, count = tree[0], len(tree) - 1
-    if name not in _OPERATORS:
+    if name not in OPERATORS:
         raise ValueError(f"An angle has the unknown operator {reprlib.repr(name)}.")
-    row = _OPERATORS[name]
+    row = OPERATORS[name]
     if count == 0 or row.arity not in (None, count):
         raise ValueError(f"The operator `{name}` takes {row.arity or 'one or more'} operand(s), but got {count}.")
     operands = [_build(operand, depth + 1, allowance) for operand in tree[1:]]

@@ -13,6 +13,7 @@ from tfqnn.compiler.frontend.realization import Realization, check_realization, 
 from tfqnn.compiler.frontend.source import Source
 from tfqnn.compiler.program import Gate, GivenState, Program, Rotation
 from tfqnn.compiler.readouts import StateVector
+from tfqnn.engines.graph.devices import without_tf32
 from tfqnn.engines.graph.tensorflow_internals import free_gradients_with_graph
 from tfqnn.engines.graph.tensors import constant, size_of
 from tfqnn.engines.options import NaturalGradient, Options
@@ -125,7 +126,11 @@ class Simulation:
     def run(self, work: Workload, features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         """The expectations, as `plan.Run` describes them."""
         free_gradients_with_graph()  # even if the plan has none: the optimizer's would hold this graph too
-        outputs = self.plan(work).run(features, weights, seed)
+
+        def planned(features: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+            return self.plan(replace(work, dtype=weights.dtype.name)).run(features, weights, seed)
+
+        outputs = without_tf32(planned, features, weights)
         if (constants := self.source.readout[2]).any():
             outputs += constant(constants[:, None], outputs)
         seen, template = self.seen_symbols(), self.source.template

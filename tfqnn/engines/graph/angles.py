@@ -4,26 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfqnn.circuits.expressions import Tree
+from tfqnn.circuits.expressions import OPERATORS, Tree
 from tfqnn.compiler.program import Program
 from tfqnn.compiler.readouts import StateVector
+from tfqnn.engines.graph.gradients import custom_gradient, recomputed_gradients
 from tfqnn.engines.graph.tensors import constant, size_of, take
 
-_UNARY = "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp log abs sign floor erf"
-_OPERATORS: dict[str, Callable[..., tf.Tensor]] = {name: getattr(tf.math, name) for name in _UNARY.split()} | {
-    "add": lambda *operands: reduce(tf.add, operands),
-    "mul": lambda *operands: reduce(tf.multiply, operands),
-    "min": lambda *operands: reduce(tf.minimum, operands),
-    "max": lambda *operands: reduce(tf.maximum, operands),
-    "pow": tf.pow,
-    "atan2": tf.atan2,
-    "mod": tf.math.floormod,
-    "ceiling": tf.math.ceil,
-}
 _FEATURE, _WEIGHT, _NUMBER = range(3)
 
 
@@ -36,9 +27,43 @@ def _form(tree: Tree, symbols: dict[str, tuple[int, int]], leaves: list[float]) 
     return kind
 
 
+def _level_where_steep(
+    function: Callable[..., tf.Tensor], is_steep: Callable[..., tf.Tensor], inside: float
+) -> Callable[..., tf.Tensor]:
+    """The same values, with a slope of zero on the edge of the domain, as `abs` has at its corner.
+
+    A saturated `tanh` ahead of `asin` gets there, and one infinite slope would make every weight NaN.
+    """
+
+    @custom_gradient
+    def leveled(*operands: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        def gradient(upstream: tf.Tensor) -> list[tf.Tensor]:
+            steep = is_steep(*operands)
+
+            def elsewhere(*operands: tf.Tensor) -> tf.Tensor:
+                # Masking the slope afterwards would still leave 0 times infinity in the second derivative.
+                return function(*(tf.where(steep, constant(inside, operand), operand) for operand in operands))
+
+            return recomputed_gradients(elsewhere, operands, upstream)
+
+        return function(*operands), gradient
+
+    return leveled
+
+
+def _apply(name: str, operands: list[tf.Tensor]) -> tf.Tensor:
+    row = OPERATORS[name]
+    function = getattr(tf.math, row.tensor_name or name)
+    if row.arity is None:
+        return reduce(function, operands)
+    if row.is_stepwise:  # the same values, with a gradient of zero where TensorFlow gives None
+        return tf.where(tf.math.is_nan(operands[0]), operands[0], function(operands[0]))
+    return (_level_where_steep(function, row.is_steep, row.inside) if row.is_steep else function)(*operands)
+
+
 def _evaluate(form: Hashable, columns: Iterator[np.ndarray], sources: list[tf.Tensor]) -> tf.Tensor:
     if isinstance(form, tuple):
-        return _OPERATORS[form[0]](*(_evaluate(operand, columns, sources) for operand in form[1:]))
+        return _apply(form[0], [_evaluate(operand, columns, sources) for operand in form[1:]])
     column = next(columns)
     if form == _NUMBER:
         return constant(column[:, None], sources[0])
@@ -90,10 +115,11 @@ def angles_of(
     *,
     wrap: bool,
 ) -> list[tf.Tensor]:
+    """Like `program_angles`, for these angles. `wrap` is for the data angles: the few shared ones always are."""
     groups, filters = weights.shape[1:]
     rows = size_of(features, 2)
     data_angles = evaluate_angles(data, program, features, weights, wrap=wrap) if data else features[:0]
-    shared_angles = evaluate_angles(shared, program, features, weights, wrap=wrap) if shared else weights[:0]
+    shared_angles = evaluate_angles(shared, program, features, weights, wrap=True) if shared else weights[:0]
     return [
         tf.reshape(data_angles, [len(data), groups, rows]),
         tf.reshape(shared_angles, [len(shared), groups * filters]),

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfqnn.compiler.encodings import Encoding
-from tfqnn.engines.graph.tensors import constant, size_of
+from tfqnn.engines.graph.tensors import constant, plain_product, size_of
 
 
 def waves_of(data: tf.Tensor) -> list[tf.Tensor]:
@@ -19,9 +19,9 @@ def coordinates(encoding: Encoding, waves: list[tf.Tensor]) -> tf.Tensor:
     first, *others = (waves[position] for position in encoding.positions)
     if not others:
         return first
-    state = tf.matmul(constant((encoding.matrices[0] @ encoding.start).T, first), first)
+    state = plain_product(constant((encoding.matrices[0] @ encoding.start).T, first), first)
     for matrices, wave in zip(encoding.matrices[1:], others, strict=True):
-        state = tf.matmul(constant(np.concatenate(list(matrices), axis=1), first), outer([wave, state]))
+        state = plain_product(constant(np.concatenate(list(matrices), axis=1), first), outer([wave, state]))
     return state
 
 

@@ -11,9 +11,23 @@ from tfqnn.engines.graph.tensorflow_internals import free_gradients_with_graph
 
 
 def custom_gradient(function: Callable[..., tuple[tf.Tensor, Any]]) -> Callable[..., tf.Tensor]:
-    """`tf.custom_gradient`, for a function that is defined while its graph is traced."""
+    """`tf.custom_gradient`, for a function that is defined while its graph is traced.
+
+    The gradient runs on the device that the result came from.
+    """
+
+    def on_one_device(*inputs: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        result, gradient = function(*inputs)
+        device = tf.nest.flatten(result)[0].device
+
+        def placed(*upstream: tf.Tensor) -> Any:
+            with tf.device(device):
+                return gradient(*upstream)
+
+        return result, placed
+
     free_gradients_with_graph()
-    return tf.custom_gradient(function)
+    return tf.custom_gradient(on_one_device)
 
 
 def recomputed_gradients(function: Callable[..., Any], inputs: Sequence[tf.Tensor], upstream: Any) -> list[tf.Tensor]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from math import prod
 from string import ascii_lowercase
@@ -11,7 +11,9 @@ import numpy as np
 import scipy.linalg
 import tensorflow as tf
 
-from tfqnn.engines.graph.gradients import custom_gradient
+from tfqnn.engines.graph.devices import without_tf32
+from tfqnn.engines.graph.gradients import custom_gradient, recomputed_gradients
+from tfqnn.engines.graph.tensorflow_internals import may_be_exported
 from tfqnn.planning.cost import UNSHARED_PRODUCT
 
 # Up to this many entries, a product with a matrix of ones and zeros beats a gather and its scattered gradient.
@@ -22,7 +24,7 @@ _NARROW = 16
 _USUAL_LENGTH = 32  # stands in for an unknown one
 
 
-def constant(values: np.ndarray | Sequence[float], like: tf.Tensor) -> tf.Tensor:
+def constant(values: np.ndarray | Sequence[float] | float, like: tf.Tensor) -> tf.Tensor:
     return tf.constant(np.asarray(values, like.dtype.as_numpy_dtype))
 
 
@@ -35,7 +37,10 @@ def shape_of(tensor: tf.Tensor) -> list[int | tf.Tensor]:
 
 
 def multiply(left: tf.Tensor, right: tf.Tensor, transposed: tuple[bool, bool], multiply_adds: float) -> tf.Tensor:
-    """A matrix product of about that many multiply-adds, by the op that suits its size."""
+    """A matrix product of about that many multiply-adds, by the op that suits its size.
+
+    Outside a custom gradient, use `matmul` or `plain_product`.
+    """
     product = partial(tf.matmul, transpose_a=transposed[0], transpose_b=transposed[1])
     rank = max(left.shape.rank, right.shape.rank)
     if rank == 2:
@@ -49,6 +54,13 @@ def multiply(left: tf.Tensor, right: tf.Tensor, transposed: tuple[bool, bool], m
         return tf.expand_dims(product(*(tf.reshape(side, shape_of(side)[-2:]) for side in (left, right))), 0)
     left, right = (tf.expand_dims(left, 0), right) if left.shape.rank == 3 else (left, tf.expand_dims(right, 0))
     return tf.squeeze(product(left, right), 0)
+
+
+def plain_product(left: tf.Tensor, right: tf.Tensor, product: Callable[..., tf.Tensor] = tf.matmul) -> tf.Tensor:
+    """`product(left, right)` with TensorFlow's own gradient. An export holds it too, so that it stays off a GPU."""
+    if not may_be_exported():
+        return product(left, right)
+    return custom_gradient(lambda *both: (product(*both), partial(recomputed_gradients, product, both)))(left, right)
 
 
 def transpose(tensor: tf.Tensor, order: Sequence[int] = (1, 0), elements: float | None = None) -> tf.Tensor:
@@ -66,8 +78,14 @@ def transpose_narrow(matrix: tf.Tensor, axis: int, length: int) -> tf.Tensor:
     width = matrix.shape[axis]
     if not (1 < width <= _NARROW and _SMALL_TRANSPOSITION < width * length <= UNSHARED_PRODUCT / _NARROW):
         return transpose(matrix, elements=width * length)
-    identity = constant(np.eye(width), matrix)  # a product of this size wakes no threads
-    return tf.matmul(identity, matrix, transpose_b=True) if axis else tf.matmul(matrix, identity, transpose_a=True)
+
+    def times_identity(matrix: tf.Tensor) -> tf.Tensor:  # a product of this size wakes no threads
+        identity = constant(np.eye(width), matrix)
+        if axis:
+            return plain_product(identity, matrix, partial(tf.matmul, transpose_b=True))
+        return plain_product(matrix, identity, partial(tf.matmul, transpose_a=True))
+
+    return without_tf32(times_identity, matrix)
 
 
 def _sum_to(gradient: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
@@ -85,7 +103,7 @@ def matmul(left: tf.Tensor, right: tf.Tensor, *, transpose_a: bool = False) -> t
     is_vectors = len(shapes[0]) > 2 and shapes[0][-1 if transpose_a else -2] == 1
     is_plain = left.shape.rank == right.shape.rank == 2  # then TensorFlow's own gradient is as quick
     if is_plain or (multiply_adds > UNSHARED_PRODUCT and not is_vectors):
-        return multiply(left, right, (transpose_a, False), multiply_adds)
+        return plain_product(left, right, lambda a, b: multiply(a, b, (transpose_a, False), multiply_adds))
 
     @custom_gradient
     def small(left: tf.Tensor, right: tf.Tensor) -> tuple[tf.Tensor, object]:
@@ -111,15 +129,17 @@ def take(matrix: tf.Tensor, indices: np.ndarray | Sequence[int]) -> tf.Tensor:
 def _dense_gradient(matrix: tf.Tensor, indices: np.ndarray) -> tf.Tensor:
     @custom_gradient
     def gather(source: tf.Tensor) -> tuple[tf.Tensor, object]:
-        return tf.gather(source, indices), lambda upstream: scatter(upstream, indices, source.shape[0])
+        return tf.gather(source, indices), lambda upstream: scatter(upstream, indices, source.shape[0], tf.matmul)
 
     return gather(matrix)
 
 
-def scatter(matrix: tf.Tensor, indices: np.ndarray, count: int) -> tf.Tensor:
+def scatter(
+    matrix: tf.Tensor, indices: np.ndarray, count: int, product: Callable[..., tf.Tensor] = matmul
+) -> tf.Tensor:
     """Adds each row of the matrix to row `indices[i]` of `count` rows of zeros."""
     if count * len(indices) <= _DENSE_ENTRIES and matrix.shape.rank == 2:
-        return matmul(constant(np.arange(count)[:, None] == indices, matrix), matrix)
+        return product(constant(np.arange(count)[:, None] == indices, matrix), matrix)
     return tf.math.unsorted_segment_sum(matrix, indices, count)
 
 
@@ -134,7 +154,7 @@ def walsh_transform(tensor: tf.Tensor) -> tf.Tensor:
     length, rows = tensor.shape[-2], size_of(tensor, -1)
     low = 2 ** ((length.bit_length() - 1) // 2)
     split = tf.reshape(tensor, [*tensor.shape[:-2], length // low, low, rows])
-    split = tf.matmul(constant(scipy.linalg.hadamard(low), tensor), split)
+    split = plain_product(constant(scipy.linalg.hadamard(low), tensor), split)
     merged = tf.reshape(split, [*tensor.shape[:-2], length // low, low * rows])
-    merged = tf.matmul(constant(scipy.linalg.hadamard(length // low), tensor), merged)
+    merged = plain_product(constant(scipy.linalg.hadamard(length // low), tensor), merged)
     return tf.reshape(merged, [*tensor.shape[:-2], length, rows])

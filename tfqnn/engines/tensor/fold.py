@@ -13,7 +13,7 @@ from tfqnn.compiler.program import Program
 from tfqnn.engines.graph.angles import program_angles
 from tfqnn.engines.graph.chunks import in_chunks
 from tfqnn.engines.graph.encodings import coordinates, outer, waves_of
-from tfqnn.engines.graph.tensors import constant, multiply, size_of
+from tfqnn.engines.graph.tensors import constant, multiply, plain_product, size_of
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.tensor.contraction import contract
 from tfqnn.engines.tensor.division import CACHED_ELEMENTS, UNCHUNKED_ELEMENTS, divide_rows, threads
@@ -65,7 +65,7 @@ def plan_folded(program: Program, work: Workload) -> Plan | None:
     def evaluate(data: tf.Tensor, coefficients: tf.Tensor) -> tf.Tensor:
         waves = waves_of(data)
         states = [coordinates(fold.encodings[qubit], waves) for qubit in qubits]
-        partial = multiply(coefficients, outer(states[cut:]), (False, False), np.inf)
+        partial = plain_product(coefficients, outer(states[cut:]), lambda a, b: multiply(a, b, (False, False), np.inf))
         if not cut:
             return partial
         partial = tf.reshape(partial, [work.groups, results, leading, size_of(data, 2)])

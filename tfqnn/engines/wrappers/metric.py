@@ -15,6 +15,7 @@ from tfqnn.compiler.passes import separate_angles
 from tfqnn.compiler.program import Program, Rotation
 from tfqnn.engines.graph.angles import evaluate_angles
 from tfqnn.engines.graph.chunks import in_chunks
+from tfqnn.engines.graph.devices import without_tf32
 from tfqnn.engines.graph.gradients import custom_gradient
 from tfqnn.engines.graph.tensors import constant, size_of, take, transpose
 from tfqnn.engines.options import NaturalGradient, Options
@@ -23,7 +24,14 @@ from tfqnn.engines.table import AUTO
 from tfqnn.engines.tensor.division import CHUNK_ELEMENTS
 from tfqnn.planning.cost import Workload
 
-plan_exact = AUTO.planner(Options())
+
+def _without_tf32(plan: Plan) -> Plan:
+    """The diagnostics run these plans directly, and not through a `Simulation`."""
+    return plan.running(lambda x, w, seed: without_tf32(lambda x, w: plan.run(x, w, seed), x, w))
+
+
+def plan_exact(program: Program, work: Workload) -> Plan:
+    return _without_tf32(AUTO.planner(Options())(program, work))
 
 
 def weights_as_features(program: Program) -> Program:
@@ -116,7 +124,8 @@ def plan_metric(program: Program, work: Workload, approximation: str) -> Plan:
         by_angle = as_matrices(of_angles.run(features, weights, None))
         return _as_outputs(tf.matmul(jacobian, tf.matmul(by_angle, jacobian), transpose_a=True))
 
-    return replace(of_angles, run=run, memory=of_angles.memory + 4.0 * work.rows * len(rotations) ** 2 * 8)
+    memory = of_angles.memory + 4.0 * work.rows * len(rotations) ** 2 * 8
+    return _without_tf32(replace(of_angles, run=run, memory=memory))
 
 
 def with_natural_gradient(
