@@ -192,14 +192,17 @@ def melbourne(layout: Sequence[int] | None = None) -> DeviceNoise:
     return DeviceNoise.from_config(table | {"layout": layout})
 
 
-def from_ibm_properties(path: str | os.PathLike[str], layout: Sequence[int] | None = None) -> DeviceNoise:
-    """Returns the noise of the device that an IBM backend-properties file describes.
+def from_ibm_properties(
+    path: str | os.PathLike[str] | Mapping[str, Any], layout: Sequence[int] | None = None
+) -> DeviceNoise:
+    """Returns the noise of the device that IBM's calibration data describes.
 
     Circuits are lowered to `rz`, `sx`, `x` and the device's `cx`, `ecr` or `cz`. On older devices `sx` takes the
     figures of `u2` (one pulse) and `x` those of `u3` (two). A figure that the file omits adds no noise.
 
     Args:
-        path: A JSON file, as Qiskit's `backend.properties().to_dict()` gives.
+        path: The dict from Qiskit's `backend.properties().to_dict()`, a JSON file that holds it, or the `.csv` file
+            that IBM's site exports.
         layout: The device qubit for each of a circuit's sorted qubits. By default good qubits are chosen.
 
     Raises:

@@ -1,9 +1,11 @@
-"""Reads IBM's backend-properties files. Only the fields that the noise model uses are looked at."""
+"""Reads IBM's backend properties. Only the fields that the noise model uses are looked at."""
 
+import datetime
 import json
 import os
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from tfqnn import checks
@@ -16,6 +18,7 @@ from tfqnn.noise.calibration import (
     GateFigures,
     QubitFigures,
 )
+from tfqnn.noise.ibm_csv import properties_from_csv
 from tfqnn.noise.transpiler.natives import ENTANGLERS
 
 MAX_FILE_BYTES = 16 * 2**20
@@ -28,19 +31,27 @@ _PULSE_SOURCES = {"sx": ("sx", "u2"), "x": ("x", "u3", "sx", "u2")}
 _WIDTHS = {name: 1 for names in _PULSE_SOURCES.values() for name in names} | dict.fromkeys(ENTANGLERS, 2)
 
 
-def read_properties(path: str | os.PathLike[str]) -> Calibration:
-    """Returns the calibration in a backend-properties file, or raises a ValueError that names the bad field."""
-    with open(path, "rb") as file:
-        data = file.read(MAX_FILE_BYTES + 1)
+def read_properties(source: str | os.PathLike[str] | Mapping[str, Any]) -> Calibration:
+    """Returns the calibration in a dict, a JSON file or a CSV file, or raises a ValueError that names the bad field."""
+    if not isinstance(source, str | os.PathLike | Mapping):
+        raise TypeError(
+            "`path` must be the path of a JSON or CSV file, or the dict from `backend.properties().to_dict()`. "
+            f"Received: {type(source).__name__}"
+        )
     try:
-        return _read_device(_parse(data))
+        return _read_device(source if isinstance(source, Mapping) else _read_file(Path(source)))
     except ValueError as error:
-        raise ValueError(f"Cannot read {path} as IBM backend properties: {error}") from None
+        name = "the dict" if isinstance(source, Mapping) else source
+        raise ValueError(f"Cannot read {name} as IBM backend properties: {error}") from None
 
 
-def _parse(data: bytes) -> Any:
+def _read_file(path: Path) -> Any:
+    with path.open("rb") as file:
+        data = file.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
         raise ValueError(f"it is larger than the limit of {MAX_FILE_BYTES} bytes.")
+    if path.suffix.lower() in (".csv", ".tsv"):
+        return properties_from_csv(data.decode("utf-8-sig", errors="replace"), path.stem[:100])
     try:
         return json.loads(data)
     except RecursionError:
@@ -93,9 +104,10 @@ def _read_device(document: Any) -> Calibration:
     gates = [gate._replace(error=1.0) if faulty.intersection(gate.qubits) else gate for gate in _as_natives(listed)]
     if not any(gate.name == "sx" for gate in gates):
         raise ValueError("`gates` lists neither sx nor u2, so no one-qubit gate could run.")
+    date = document.get("last_update_date") or ""
     return Calibration(
         checks.text(document.get("backend_name", "unnamed device"), "backend_name"),
-        checks.text(document.get("last_update_date", ""), "last_update_date"),
+        checks.text(date.isoformat() if isinstance(date, datetime.date) else date, "last_update_date"),
         tuple(_read_qubit(qubit) for qubit in qubits),
         tuple(gates),
     )
