@@ -33,6 +33,16 @@ setup(
     ],
     extras_require={
         "tfq": [f"tensorflow-quantum==0.7.6; {HAS_TFQ}", f"tensorflow>=2.18,<2.19; {HAS_TFQ}"],
-        "dev": ["hypothesis", "mypy", "pandas", "pytest", "pytest-xdist", "ruff"],
+        "dev": [
+            "cirq-aqt",
+            "cirq-google",
+            "cirq-ionq",
+            "hypothesis",
+            "mypy",
+            "pandas",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+        ],
     },
 )

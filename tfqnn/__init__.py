@@ -4,6 +4,7 @@ import importlib
 from types import ModuleType
 
 from tfqnn import activations, circuits, datasets, layers, models, noise
+from tfqnn.engines.external.target_sampler import TargetSampler
 from tfqnn.engines.options import NaturalGradient
 from tfqnn.layers.reconfiguration import reconfigure
 
@@ -12,6 +13,7 @@ _LAZY = ("analysis", "callbacks", "tuning")
 
 __all__ = [
     "NaturalGradient",
+    "TargetSampler",
     "activations",
     "analysis",
     "callbacks",

@@ -5,11 +5,19 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
+import cirq
 import tensorflow as tf
 
 from tfqnn.circuits.expressions import symbols_of
 from tfqnn.compiler.frontend.measurement import Measurement, Part, evolution, measure
-from tfqnn.compiler.frontend.realization import Realization, check_realization, realize
+from tfqnn.compiler.frontend.realization import (
+    Realization,
+    check_realization,
+    noisy_circuit,
+    readouts_by_group,
+    realize,
+)
+from tfqnn.compiler.frontend.sending import without_final_depolarization
 from tfqnn.compiler.frontend.source import Source
 from tfqnn.compiler.program import Gate, GivenState, Program, Rotation
 from tfqnn.compiler.readouts import StateVector
@@ -44,7 +52,9 @@ class Simulation:
             check_realization(realization, source, options.noise)
         self.source, self.options, self.realization = source, options, realization
         program, survival = evolution(source, options.noise, realization)
-        self.is_noisy = program.is_noisy or isinstance(options.noise, DeviceNoise)
+        readouts = readouts_by_group(source, realization)
+        misreads = not all(map(cirq.has_unitary, readouts))
+        self.is_noisy = program.is_noisy or misreads or isinstance(options.noise, DeviceNoise)
         options.check_channels(self.is_noisy, self.is_noisy or survival < 1 or options.noise is not None)
         template = source.template
         self._amplitude_qubits = len(template.qubits) if template.preparation_moments else 0
@@ -61,11 +71,17 @@ class Simulation:
             program = replace(program, start=GivenState())
         if isinstance(options.gradient, NaturalGradient):
             program = weights_as_features(program)
+        sent_circuit = None
+        if options.row.draws_shots:
+            sent_circuit, survival = noisy_circuit(source, options.noise, realization), 1.0
+            if not readouts:
+                sent_circuit, survival = without_final_depolarization(sent_circuit, program.width)
         measurement = Measurement(
             sampled=options.shots is not None,
-            needs_bits=options.row.draws_shots,
             corrects_readout="readout" in options.mitigation,
             extrapolates="zne" in options.mitigation,
+            readouts=readouts,
+            sent_circuit=sent_circuit,
         )
         self.parts = measure(program, survival, options.noise, measurement)
         self._plans: dict[Workload, Plan] = {}
@@ -89,7 +105,7 @@ class Simulation:
         return averaged((depolarized if engine.draws_shots else sampled)(plan, part, shots), part)
 
     def _plan_parts(self, work: Workload) -> Plan:
-        planners = [(partial(self._plan_part, part), part.program) for part in self.parts]
+        planners = [(partial(self._plan_part, part), part.sent or part.program) for part in self.parts]
         if self.options.shifts_parameters:
             shifted = partial(with_parameter_shift, is_external=not self.options.row.exports)
             return add_plans([shifted(planner, program, work) for planner, program in planners])

@@ -8,6 +8,7 @@ import cirq
 import numpy as np
 import sympy
 
+from tfqnn.circuits.cirq_internals import constructor_argument
 from tfqnn.circuits.limits import MAX_QUBITS
 from tfqnn.circuits.saving.values import MAX_TEXT_LENGTH
 
@@ -61,7 +62,7 @@ def _by_keyword(name: str, cls: type, **checks: Check) -> GateRow:
     return GateRow(
         name,
         cls,
-        lambda gate: [getattr(gate, key if hasattr(gate, key) else f"_{key}") for key in checks],
+        lambda gate: [constructor_argument(gate, key) for key in checks],
         lambda *arguments: cls(**dict(zip(checks, arguments, strict=True))),
         tuple(checks.values()),
     )

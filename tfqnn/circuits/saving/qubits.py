@@ -8,32 +8,22 @@ from typing import Any
 
 import cirq
 
+from tfqnn.circuits.cirq_internals import QubitWithIdentity, qubit_identity
 from tfqnn.circuits.saving.values import check_nesting, expect, expect_number
 
 
-class SavedQubit(cirq.Qid):
+class SavedQubit(QubitWithIdentity):
     """Stands in for a qubit of a class that is not Cirq's own, and prints and sorts as that qubit did."""
 
     def __init__(self, label: str, class_label: str, class_repr: str, key: Any) -> None:
+        super().__init__((class_label, class_repr, key, 2))
         self._label = label
-        self._identity = (class_label, class_repr, key, 2)
-
-    @property
-    def dimension(self) -> int:
-        return 2
-
-    def _comparison_key(self) -> Any:
-        return self._identity[2]
-
-    def _cmp_tuple(self) -> tuple[str, str, Any, int]:
-        # Cirq orders qubits of different classes by the class, so this must give the original's.
-        return self._identity
 
     def __str__(self) -> str:
         return self._label
 
     def __repr__(self) -> str:
-        return f"SavedQubit{(self._label, *self._identity[:3])!r}"
+        return f"SavedQubit{(self._label, *self.identity[:3])!r}"
 
 
 def save_qubit(qubit: cirq.Qid) -> Any:
@@ -46,7 +36,7 @@ def save_qubit(qubit: cirq.Qid) -> Any:
         return _save_key((qubit.row, qubit.col))
     if isinstance(qubit, cirq.NamedQubit | cirq.NamedQid):
         return qubit.name
-    class_label, class_repr, key, _ = qubit._cmp_tuple()
+    class_label, class_repr, key, _ = qubit_identity(qubit)
     return {"qid": [str(qubit), class_label, class_repr, _save_key(key)]}
 
 

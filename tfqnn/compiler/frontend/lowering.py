@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import combinations
 from typing import Any, cast
 
@@ -12,13 +12,15 @@ import numpy as np
 import scipy.linalg
 import sympy
 
+from tfqnn.circuits.cirq_internals import eigen_components
 from tfqnn.circuits.decomposition import parts_of
 from tfqnn.circuits.expressions import Tree, from_tree, to_tree
 from tfqnn.circuits.limits import check_size
+from tfqnn.circuits.pauli_strings import as_controlled, parity_ladder, tightened
 from tfqnn.circuits.symbols import body_of, names_in_order
-from tfqnn.compiler.paulis import PAULI_GATES, ZERO, all_bits, basis_changes, parity_signs, pauli_basis, pauli_matrix
-from tfqnn.compiler.program import CNOT, Channel, Gate, GlobalDepolarization, Operation, Rotation
-from tfqnn.compiler.readouts import IDENTITY, X, Z
+from tfqnn.compiler.paulis import PAULI_GATES, ZERO, all_bits, parity_signs, pauli_basis, pauli_matrix
+from tfqnn.compiler.program import Channel, Gate, GlobalDepolarization, Operation, Rotation
+from tfqnn.compiler.readouts import IDENTITY, PAULI_NAMES, X, Z
 from tfqnn.noise import GlobalDepolarizingChannel
 
 # Wider fixed gates are decomposed if they can be, since fusion finds better blocks among the parts.
@@ -69,7 +71,7 @@ def _commuting_terms(generator: bytes, width: int) -> tuple[np.ndarray | None, l
 
 def _eigen_gate(gate: cirq.EigenGate, qubits: Qubits) -> list[Operation]:
     # The gate is exp(i pi exponent G).
-    generator = sum((value + gate.global_shift) * projector for value, projector in gate._eigen_components())
+    generator = sum((value + gate.global_shift) * projector for value, projector in eigen_components(gate))
     vectors, terms = _commuting_terms(np.asarray(generator, complex).tobytes(), len(qubits))
     exponent = to_tree(gate.exponent)
     rotations = [rotation(qubits, paulis, scaled(exponent, -2 * np.pi * weight)) for paulis, weight in terms]
@@ -163,6 +165,8 @@ def _whole(operation: cirq.Operation, qubits: Qubits) -> Operation:
 
 def _lower(operation: cirq.Operation, index: Mapping[cirq.Qid, int], keep_phase: bool = False) -> Iterator[Lowered]:
     operation = operation.untagged
+    if not isinstance(operation, cirq.CircuitOperation):  # whose operations each come through here
+        operation = tightened(operation)
     gate, qubits = operation.gate, tuple(index[qubit] for qubit in operation.qubits)
     if isinstance(operation, cirq.CircuitOperation):
         if cirq.is_parameterized(operation.repetitions):
@@ -180,12 +184,8 @@ def _lower(operation: cirq.Operation, index: Mapping[cirq.Qid, int], keep_phase:
         return
     is_symbolic = cirq.is_parameterized(operation)
     if is_symbolic:
-        if isinstance(gate, cirq.ControlledGate) and not isinstance(operation, cirq.ControlledOperation):
-            count = gate.num_controls()
-            target = gate.sub_gate.on(*operation.qubits[count:])
-            operation = cirq.ControlledOperation(operation.qubits[:count], target, gate.control_values)
-        if isinstance(operation, cirq.ControlledOperation):
-            yield from _controlled(operation, index)
+        if (controlled := as_controlled(operation)) is not None:
+            yield from _controlled(controlled, index)
             return
         for gate_type, rule in GATE_TABLE.items():
             if isinstance(gate, gate_type):
@@ -207,14 +207,17 @@ def _lower(operation: cirq.Operation, index: Mapping[cirq.Qid, int], keep_phase:
         )
 
 
+@cache
+def _fixed(gate: cirq.Gate) -> Gate:
+    return Gate.of(gate, *range(gate.num_qubits()))
+
+
 def _narrowed(wide: Rotation) -> list[Operation]:
     """Gathers a long Pauli string's parity onto one qubit, so that no engine meets a rotation on over two."""
-    *others, last = wide.qubits[1:]
-    entering = basis_changes(wide.qubits[1:], wide.paulis[1:])
-    leaving = basis_changes(wide.qubits[1:], wide.paulis[1:], inverse=True)
-    ladder = [CNOT.on(a, b) for a, b in zip(others, [*others[1:], last], strict=True)]
-    core = rotation((wide.qubits[0], last), (wide.paulis[0], Z), wide.angle)
-    return [*entering, *ladder, core, *ladder[::-1], *leaving]
+    paulis = {qubit: PAULI_NAMES[pauli] for qubit, pauli in zip(wide.qubits[1:], wide.paulis[1:], strict=True)}
+    entering, leaving = ([_fixed(gate).on(*qubits) for gate, qubits in gates] for gates in parity_ladder(paulis))
+    core = rotation((wide.qubits[0], wide.qubits[-1]), (wide.paulis[0], Z), wide.angle)
+    return [*entering, core, *leaving]
 
 
 def lower(circuit: cirq.AbstractCircuit, labels: Iterable[cirq.Qid]) -> list[Lowered]:
@@ -230,7 +233,7 @@ def lower(circuit: cirq.AbstractCircuit, labels: Iterable[cirq.Qid]) -> list[Low
     return operations
 
 
-def _to_gate(operation: Lowered) -> cirq.Gate:
+def to_gate(operation: Lowered) -> cirq.Gate:
     if isinstance(operation, GlobalDepolarization):
         return GlobalDepolarizingChannel(operation.p, len(operation.qubits))
     if isinstance(operation, Rotation):
@@ -249,4 +252,4 @@ def _to_gate(operation: Lowered) -> cirq.Gate:
 
 def to_cirq(operations: Iterable[Lowered], labels: tuple[cirq.Qid, ...]) -> cirq.Circuit:
     """The inverse of `lower`."""
-    return cirq.Circuit(_to_gate(op).on(*(labels[qubit] for qubit in op.qubits)) for op in operations)
+    return cirq.Circuit(to_gate(op).on(*(labels[qubit] for qubit in op.qubits)) for op in operations)

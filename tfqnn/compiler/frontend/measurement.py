@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import cirq
 import numpy as np
 
 from tfqnn.compiler.frontend.lowering import lower
-from tfqnn.compiler.frontend.realization import Noise, Realization, noisy_circuit, take_out_global_depolarization
+from tfqnn.compiler.frontend.noise_models import misreading
+from tfqnn.compiler.frontend.realization import (
+    Noise,
+    Realization,
+    as_channel,
+    noisy_circuit,
+    take_out_global_depolarization,
+)
+from tfqnn.compiler.frontend.sending import SentProgram, sent_program
 from tfqnn.compiler.frontend.source import Source
 from tfqnn.compiler.passes import simplify
 from tfqnn.compiler.paulis import all_bits, basis_changes, qubitwise_groups
@@ -32,36 +40,54 @@ class Part:
         values: For a sampled part, what each outcome contributes, shape (outcomes, outputs). The outcomes are the
             program's measured bits, or else +1 and -1 of its only term.
         survival: For a sampled part, the probability that no global depolarization struck.
+        sent: For a sampler, what it runs in place of the program, which holds only what the readout can see.
     """
 
     program: Program
     values: np.ndarray | None = None
     survival: float = 1.0
+    sent: SentProgram | None = None
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """How the observables are read."""
+    """How the observables are read.
+
+    Attributes:
+        sampled: From shots.
+        corrects_readout: A device's readout errors are undone.
+        extrapolates: To zero noise.
+        readouts: Under a Cirq model with noise for measurements, what precedes the measurement of each group of terms.
+        sent_circuit: For a sampler, the circuit that it gets.
+    """
 
     sampled: bool = False
-    needs_bits: bool = False  # a sampler reports each qubit, never a parity alone
     corrects_readout: bool = False
     extrapolates: bool = False
+    readouts: tuple[cirq.Circuit, ...] = ()
+    sent_circuit: cirq.Circuit | None = None
+
+
+def _lower_readout(readout: cirq.Circuit, labels: Sequence[cirq.Qid]) -> list[Operation]:
+    return [as_channel(operation) for operation in lower(readout, labels)]
 
 
 def evolution(source: Source, noise: Noise | None, realization: Realization | None) -> tuple[Program, float]:
     """The whole noisy circuit as a program, and the share of its state that survives global depolarization."""
     terms, coefficients, _ = source.readout
     labels, lowered = source.qubits, source.operations
+    later: list[Operation] = []
     if realization is not None:
         circuit = noisy_circuit(source, noise, realization)
         ends = {position: cirq.LineQubit(last) for position, _, last in realization.placement}
         homes = ends if isinstance(noise, DeviceNoise) else dict(enumerate(source.qubits))
-        labels = tuple(sorted({*circuit.all_qubits(), *homes.values()}))
+        endings = cirq.Circuit(realization.readouts.values())
+        labels = tuple(sorted({*circuit.all_qubits(), *endings.all_qubits(), *homes.values()}))
+        later = _lower_readout(endings, labels)
         moved = np.zeros((len(terms), len(labels)), terms.dtype)
         moved[:, [labels.index(home) for home in homes.values()]] = terms[:, list(homes)]
         terms, lowered = moved, lower(circuit, labels)
-    operations, survival = take_out_global_depolarization(lowered, len(labels))
+    operations, survival = take_out_global_depolarization(lowered, len(labels), later)
     template = source.template
     readout = Expectations(terms, coefficients)
     return Program(labels, tuple(operations), template.input_symbols, template.weight_symbols, readout), survival
@@ -84,8 +110,7 @@ def _device_qubit(program: Program, qubit: int) -> int:
 
 
 def _misread(qubit: int, up: float, down: float) -> Channel:
-    probabilities = np.array([1 - up, down, up, 1 - down])  # of reading the row's bit, given the column's
-    return Channel((qubit,), np.sqrt(probabilities)[:, None, None] * np.eye(4, dtype=complex).reshape(4, 2, 2))
+    return Channel((qubit,), misreading(np.array([[1 - up, up], [down, 1 - down]])))
 
 
 def _outcome_values(program: Program, measured: tuple[int, ...], errors: dict[int, tuple[float, float]]) -> np.ndarray:
@@ -113,30 +138,37 @@ def _parts_at(
     def amplified(operations: list[Operation]) -> list[Operation]:
         return [op for op in operations for _ in range(strength if isinstance(op, Channel) else 1)]
 
-    if device is None and not measurement.sampled:
+    if device is None and not measurement.sampled and not measurement.readouts:
         operations = tuple(amplified(list(program.operations)))
         yield Part(
             simplify(replace(program, operations=operations).reading(program.terms, survival * program.combination))
         )
         return
-    for setting, members in qubitwise_groups(program.terms):
+    for group, (setting, members) in enumerate(qubitwise_groups(program.terms)):
         qubits = tuple(np.flatnonzero(setting).tolist())
         errors = {qubit: device.readout_errors(_device_qubit(program, qubit)) for qubit in qubits} if device else {}
         if measurement.corrects_readout and any(abs(1 - up - down) < 1e-9 for up, down in errors.values()):
             raise ValueError('mitigation="readout" cannot correct a qubit that reads at random. Give another `layout`.')
-        steps = amplified([*program.operations, *_rotate_to_z(program, setting, device)])
+        if measurement.readouts:
+            ending = amplified(_lower_readout(measurement.readouts[group], program.labels))
+        else:
+            ending = amplified(_rotate_to_z(program, setting, device))
         # On exact values, the correction cancels the error exactly.
         if measurement.sampled or not measurement.corrects_readout:
-            steps += [_misread(qubit, *pair) for qubit, pair in errors.items() if any(pair)]
+            ending += [_misread(qubit, *pair) for qubit, pair in errors.items() if any(pair)]
         terms, coefficients = (Z * (program.terms[members] != 0)).astype(np.uint8), program.combination[members]
-        rotated = replace(program, operations=tuple(steps)).reading(terms, coefficients)
+        rotated = replace(program, operations=(*amplified(list(program.operations)), *ending)).reading(
+            terms, coefficients
+        )
         if not measurement.sampled:
             yield Part(simplify(rotated.reading(terms, survival * coefficients)))
-        elif len(members) == 1 and not (measurement.needs_bits or measurement.corrects_readout):
+        elif len(members) == 1 and measurement.sent_circuit is None and not measurement.corrects_readout:
             yield Part(simplify(rotated.reading(terms)), np.outer([1, -1], coefficients), survival)
         else:
             values = _outcome_values(rotated, qubits, errors if measurement.corrects_readout else {})
-            yield Part(simplify(replace(rotated, readout=Probabilities(qubits))), values, survival)
+            circuit = measurement.sent_circuit
+            sent = None if circuit is None else sent_program(circuit, program, ending, qubits, strength)
+            yield Part(simplify(replace(rotated, readout=Probabilities(qubits))), values, survival, sent)
 
 
 def measure(program: Program, survival: float, noise: Noise | None, measurement: Measurement) -> list[Part]:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import cirq
 import numpy as np
 
+from tfqnn.circuits.pauli_strings import tightened_circuit
 from tfqnn.circuits.symbols import symbol_names
 from tfqnn.compiler.frontend.lowering import WIDEST_CHANNEL, Lowered, to_cirq
+from tfqnn.compiler.frontend.noise_models import in_device_gates, noisy_readouts, with_noise
 from tfqnn.compiler.frontend.source import Source, check_simulable
 from tfqnn.compiler.passes import light_cone
-from tfqnn.compiler.paulis import pauli_basis, transfer
+from tfqnn.compiler.paulis import pauli_basis, qubitwise_groups, transfer
 from tfqnn.compiler.program import Channel, GlobalDepolarization, Operation
+from tfqnn.compiler.readouts import PAULI_NAMES
 from tfqnn.noise import DeviceNoise
 
 Noise = DeviceNoise | cirq.NoiseModel
@@ -25,13 +29,28 @@ class Realization:
     Attributes:
         circuit: On a device, the routed native gates before their noise. Otherwise the circuit with its noise.
         placement: On a device, (position among the source's qubits, first device qubit, last device qubit).
+        readouts: Under a Cirq model with noise for measurements, what follows the circuit until each group of terms
+            is measured in Z. The key is the group's Pauli on each of the source's qubits, such as "XIZ".
     """
 
     circuit: cirq.Circuit
     placement: tuple[tuple[int, int, int], ...] = ()
+    readouts: Mapping[str, cirq.Circuit] = field(default_factory=dict)
 
 
-def _as_channel(operation: Lowered) -> Operation:
+def _settings(source: Source) -> list[str]:
+    """The Paulis that each group of terms measures."""
+    return ["".join(PAULI_NAMES[pauli] for pauli in setting) for setting, _ in qubitwise_groups(source.readout[0])]
+
+
+def readouts_by_group(source: Source, realization: Realization | None) -> tuple[cirq.Circuit, ...]:
+    """The realization's readouts in the order of `qubitwise_groups`, or none."""
+    if realization is None or not realization.readouts:
+        return ()
+    return tuple(realization.readouts[setting] for setting in _settings(source))
+
+
+def as_channel(operation: Lowered) -> Operation:
     if not isinstance(operation, GlobalDepolarization):
         return operation
     width = len(operation.qubits)
@@ -44,30 +63,51 @@ def _as_channel(operation: Lowered) -> Operation:
     return Channel(operation.qubits, np.sqrt(probabilities)[:, None, None] * pauli_basis(width))
 
 
-def take_out_global_depolarization(operations: list[Lowered], width: int) -> tuple[list[Operation], float]:
-    """Removes the channels that only mix the final state with I/d, and gives the share of it that survives."""
+def _keeps_identity(operation: Operation) -> bool:
+    return not isinstance(operation, Channel) or not transfer(operation)[0, 1:, 0].any()
+
+
+def take_out_global_depolarization(
+    operations: list[Lowered], width: int, later: Sequence[Operation] = ()
+) -> tuple[list[Operation], float]:
+    """Removes the channels that only mix the final state with I/d, and gives the share of it that survives.
+
+    `later` are the operations that may still follow before the state is read.
+    """
     kept: list[Operation] = []
-    survival, keeps_identity = 1.0, True
+    survival, keeps_identity = 1.0, all(map(_keeps_identity, later))
     for operation in reversed(operations):
         if isinstance(operation, GlobalDepolarization) and keeps_identity and len(operation.qubits) == width:
             survival *= 1 - operation.p
             continue
-        kept.append(_as_channel(operation))
-        if keeps_identity and isinstance(operation, Channel):
-            keeps_identity = not transfer(operation)[0, 1:, 0].any()
+        kept.append(as_channel(operation))
+        if keeps_identity and not isinstance(operation, GlobalDepolarization):
+            keeps_identity = _keeps_identity(operation)
     return kept[::-1], survival
+
+
+def _under_model(source: Source, noise: cirq.NoiseModel) -> Realization:
+    native = in_device_gates(source.template.circuit, noise, source.qubits)
+    circuit = with_noise(native, noise, source.qubits)
+    check_simulable(circuit, "noise")
+    settings = _settings(source)
+    paulis = [
+        {q: pauli for q, pauli in zip(source.qubits, setting, strict=True) if pauli != "I"} for setting in settings
+    ]
+    readouts = noisy_readouts(native, circuit, noise, source.qubits, paulis)
+    strangers = set(symbol_names(circuit)).difference(symbol_names(source.template.circuit))
+    for readout in readouts:
+        check_simulable(readout, "noise")
+        strangers.update(symbol_names(readout))
+    if strangers:
+        raise ValueError(f"`noise` holds the symbols {sorted(strangers)}. Give it numbers.")
+    return Realization(circuit, readouts=dict(zip(settings, readouts, strict=True)) if readouts else {})
 
 
 def realize(source: Source, noise: Noise) -> Realization:
     if not isinstance(noise, DeviceNoise):
-        circuit = cirq.Circuit()
-        for moment in noise.noisy_moments(source.template.circuit, source.qubits):
-            circuit += cirq.Circuit(moment)
-        check_simulable(circuit, "noise")
-        if strangers := set(symbol_names(circuit)).difference(symbol_names(source.template.circuit)):
-            raise ValueError(f"`noise` holds the symbols {sorted(strangers)}. Give it numbers.")
-        return Realization(circuit)
-    operations = tuple(map(_as_channel, source.operations))
+        return _under_model(source, noise)
+    operations = tuple(map(as_channel, source.operations))
     placed = list(range(len(source.qubits)))
     if noise.layout is None:
         terms = source.readout[0]
@@ -91,9 +131,13 @@ def check_realization(realization: Realization, source: Source, noise: Noise) ->
     )
     if not is_placed or not known.issuperset(symbol_names(realization.circuit)):
         raise ValueError("The saved noisy circuit is damaged: its qubits or symbols are not those of the layer.")
+    readouts = realization.readouts
+    if readouts and (set(readouts) != set(_settings(source)) or any(map(symbol_names, readouts.values()))):
+        raise ValueError("The saved readout noise is damaged: it is not that of the layer's observables.")
 
 
 def noisy_circuit(source: Source, noise: Noise | None, realization: Realization | None) -> cirq.Circuit:
-    if realization is None:
-        return source.template.circuit
-    return noise.add_noise(realization.circuit) if isinstance(noise, DeviceNoise) else realization.circuit
+    """The circuit with its noise, up to the readout, in a form that Cirq simulates as the layer does."""
+    if realization is not None and isinstance(noise, DeviceNoise):
+        return noise.add_noise(realization.circuit)
+    return tightened_circuit(source.template.circuit if realization is None else realization.circuit)

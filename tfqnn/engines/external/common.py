@@ -62,7 +62,7 @@ def in_python(function: Callable[[np.ndarray, np.random.Generator], np.ndarray])
         return function(angles, np.random.default_rng(seed.astype(np.uint32))).astype(angles.dtype)
 
     def run_circuits(angles: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
-        # Not stateful, so that TensorFlow skips the circuits of a gradient that nobody uses.
+        # Not stateful, so that TensorFlow may skip the circuits whose results nobody uses.
         return tf.numpy_function(
             with_generator, [angles, [0, 0] if seed is None else seed], angles.dtype, stateful=False
         )

@@ -69,6 +69,16 @@ def weigh_by_row(run: Callable[[tf.Tensor], tf.Tensor], shifted: tf.Tensor, upst
     return tf.reduce_sum(tf.reshape(values, [*values.shape[:3], shifts, rows]) * upstream[:, :, :, None], [1, 2])
 
 
+def _zeros_with_gradient(like: tf.Tensor, angles: tf.Tensor, gradient: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
+    """Zeros in the shape of `like`, whose gradient for the angles is what the function makes of the upstream one."""
+
+    @custom_gradient
+    def zeros(_: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        return tf.zeros_like(like), lambda upstream: gradient(upstream)
+
+    return zeros(angles)
+
+
 def with_parameter_shift(planner: Planner, program: Program, work: Workload, *, is_external: bool = False) -> Plan:
     """An external engine's runs have no gradient of their own, so for second derivatives they are shifted in turn."""
     separated, data_trees, shared_trees = separate_angles(program)
@@ -97,17 +107,19 @@ def with_parameter_shift(planner: Planner, program: Program, work: Workload, *, 
         return differences(evaluate, shared, np.pi / 2, at_once)
 
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
-        @custom_gradient
-        def shifted(data: tf.Tensor, shared: tf.Tensor) -> tuple[tf.Tensor, Any]:
-            def gradient(upstream: tf.Tensor) -> list[tf.Tensor | None]:
-                return [
-                    data_gradient(data, shared, upstream, subseed(seed, 1)) if data_trees else None,
-                    shared_gradient(data, shared, upstream, subseed(seed, 2)) if shared_trees else None,
-                ]
-
-            return plan.run(data, shared, subseed(seed, 0)), gradient
-
         data, shared = angles_of(data_trees, shared_trees, program, features, weights, wrap=True)
-        return shifted(data, tf.reshape(shared, [len(shared_trees), work.groups, work.filters]))
+        shared = tf.reshape(shared, [len(shared_trees), work.groups, work.filters])
+        values = tf.stop_gradient(plan.run(tf.stop_gradient(data), tf.stop_gradient(shared), subseed(seed, 0)))
+        # One term for each kind of angle, so that a tape runs only the shifts of those that it watches.
+        terms = [values]
+        if data_trees:
+            terms.append(
+                _zeros_with_gradient(values, data, partial(data_gradient, data, shared, seed=subseed(seed, 1)))
+            )
+        if shared_trees:
+            terms.append(
+                _zeros_with_gradient(values, shared, partial(shared_gradient, data, shared, seed=subseed(seed, 2)))
+            )
+        return tf.add_n(terms)
 
     return plan.running(run)

@@ -90,8 +90,7 @@ def save_built(built: Built, config: Config) -> Config:
         "features": built.features,
         "fingerprints": fingerprints(config),
         "template": built.template and template_to_config(built.template),
-        "realization": noisy
-        and {"circuit": circuit_to_config(noisy.circuit), "placement": list(map(list, noisy.placement))},
+        "realization": noisy and _save_realization(noisy),
     }
 
 
@@ -102,11 +101,18 @@ def check_noisy_circuits(realization: Realization) -> None:
             check_savable(part, "the circuit with its `noise`")
 
 
+def _save_realization(realization: Realization) -> Config:
+    saved = {"circuit": circuit_to_config(realization.circuit), "placement": list(map(list, realization.placement))}
+    readouts = {setting: circuit_to_config(circuit) for setting, circuit in realization.readouts.items()}
+    return saved | ({"readouts": readouts} if readouts else {})
+
+
 def _load_realization(saved: Config) -> Realization:
     placement = saved["placement"]
     if not all(len(row) == 3 and all(type(index) is int and index >= 0 for index in row) for row in placement):
         raise ValueError("The saved placement is damaged: each entry must be three qubit numbers.")
-    return Realization(circuit_from_config(saved["circuit"]), tuple(map(tuple, placement)))
+    readouts = {setting: circuit_from_config(circuit) for setting, circuit in saved.get("readouts", {}).items()}
+    return Realization(circuit_from_config(saved["circuit"]), tuple(map(tuple, placement)), readouts)
 
 
 def upgraded(saved: Config) -> Config:

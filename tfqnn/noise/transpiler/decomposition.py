@@ -11,6 +11,7 @@ import sympy
 
 from tfqnn.checks import shortened
 from tfqnn.circuits.decomposition import TO_Z, smaller_operations
+from tfqnn.circuits.pauli_strings import parity_ladder, tightened
 from tfqnn.noise.transpiler.natives import ENTANGLERS, IDENTITY, is_channel, native_name
 
 TO_Z_BASIS = {pauli: cirq.unitary(gate) for pauli, gate in TO_Z.items()} | {"Z": IDENTITY}
@@ -49,7 +50,7 @@ def decompose(circuit: cirq.AbstractCircuit, qubits: Sequence[cirq.Qid], keep_na
         if keep_natives and len(op.qubits) == 1 and native_name(op.gate):
             steps.append(Step("final", (index[op.qubits[0]],), op.gate, source))
         else:
-            steps.extend(step._replace(source=source) for step in _steps(op.untagged, index))
+            steps.extend(step._replace(source=source) for step in _steps(tightened(op.untagged), index))
     return steps
 
 
@@ -91,15 +92,14 @@ def _two_qubit_steps(matrix: bytes) -> tuple[Step, ...]:
 def _rotation(op: cirq.Operation, qubits: tuple[int, ...]) -> Iterator[Step]:
     """Writes exp(-i a P / 2) as one `rz(a)`, on a qubit that holds the parity of P for that moment."""
     paulis, half_turns = _axis_and_half_turns(op)
-    bases = [(qubit, TO_Z_BASIS[pauli]) for qubit, pauli in zip(qubits, paulis, strict=True) if pauli != "I"]
-    if not bases:  # a global phase
-        return
-    ladder = [Step("cx", pair) for pair in itertools.pairwise(qubit for qubit, _ in bases)]
-    yield from (Step("matrix", (qubit,), basis) for qubit, basis in bases)
-    yield from ladder
-    yield Step("final", (bases[-1][0],), cirq.rz(half_turns * sympy.pi))
-    yield from reversed(ladder)
-    yield from (Step("matrix", (qubit,), basis.conj().T) for qubit, basis in bases)
+    entering, leaving = parity_ladder(dict(zip(qubits, paulis, strict=True)))
+    yield from itertools.starmap(_ladder_step, entering)
+    yield Step("final", qubits[-1:], cirq.rz(half_turns * sympy.pi))
+    yield from itertools.starmap(_ladder_step, leaving)
+
+
+def _ladder_step(gate: cirq.Gate, qubits: tuple[int, ...]) -> Step:
+    return Step("cx", qubits) if gate == cirq.CNOT else Step("matrix", qubits, cirq.unitary(gate))
 
 
 def _axis_and_half_turns(op: cirq.Operation) -> tuple[list[str], Any]:

@@ -5,11 +5,12 @@ that swaps never leave. Keeping regions small and apart keeps exact simulation c
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cirq
 import networkx as nx
 
+from tfqnn.circuits.cirq_internals import Router
 from tfqnn.noise.transpiler.decomposition import Step
 from tfqnn.noise.transpiler.natives import ENTANGLERS
 
@@ -33,15 +34,6 @@ class Route(NamedTuple):
     position: dict[int, int]
 
 
-class _Router(cirq.RouteCQC):
-    """Cirq's router breaks a tie by trying pairs of disjoint swaps, and crashes if there are none, as on 3 qubits."""
-
-    @classmethod
-    def _choose_optimal_swap(cls, *args: Any) -> Any:  # type: ignore[override]
-        candidates = args[-1]
-        return super()._choose_optimal_swap(*args) if candidates else None
-
-
 def subgraph(graph: nx.Graph, nodes: Iterable[int]) -> nx.Graph:
     """Like `graph.subgraph`, but in sorted order, on which the router's tie-breaks depend."""
     result = nx.Graph()
@@ -57,7 +49,7 @@ def route_pairs(
     moves = [Move(i, (position[a], position[b])) for i, (a, b) in enumerate(pairs)]
     if not all(region.has_edge(*move.qubits) for move in moves):
         line = cirq.LineQubit
-        routed, _, moved_to = _Router(nx.relabel_nodes(region, line)).route_circuit(
+        routed, _, moved_to = Router(nx.relabel_nodes(region, line)).route_circuit(
             cirq.Circuit(cirq.CNOT(*map(line, move.qubits)).with_tags(move.gate) for move in moves),
             lookahead_radius=lookahead,
             initial_mapper=cirq.HardCodedInitialMapper({line(node): line(node) for node in region}),
