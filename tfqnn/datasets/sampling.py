@@ -14,6 +14,12 @@ def generator(seed: int) -> np.random.Generator:
     return np.random.default_rng(seed)
 
 
+def check_balanced_size(samples: int) -> None:
+    check_count("samples", samples, minimum=4)
+    if samples % 4:
+        raise ValueError(f"`samples` must be a multiple of 4, for two balanced sets. Received: samples={samples}")
+
+
 def stratified_split(x: np.ndarray, y: np.ndarray, test_size: float, rng: np.random.Generator) -> Split:
     """Shuffles the samples, and gives the test set the same share of each class."""
     from sklearn.model_selection import train_test_split  # slow to import

@@ -3,8 +3,7 @@
 import keras
 import numpy as np
 
-from tfqnn.checks import check_count
-from tfqnn.datasets.sampling import Samples, Split, balanced_subset, generator, stratified_split
+from tfqnn.datasets.sampling import Samples, Split, balanced_subset, check_balanced_size, generator, stratified_split
 from tfqnn.models.tabular import WEIGHT_RANGE, qenn, qnnn
 
 _TEACHERS = {"qnnn": qnnn, "qenn": qenn}
@@ -68,9 +67,7 @@ def quantum_synthetic(
     """
     if model not in _TEACHERS:
         raise ValueError(f"`model` must be one of {list(_TEACHERS)}. Received: model={model!r}")
-    check_count("samples", samples, minimum=4)
-    if samples % 4:
-        raise ValueError(f"`samples` must be a multiple of 4, for two balanced sets. Received: samples={samples}")
+    check_balanced_size(samples)
     if not 0 <= margin < 1:
         raise ValueError(f"`margin` must be at least 0 and below 1. Received: margin={margin!r}")
     rng = generator(seed)
