@@ -25,6 +25,7 @@ setup(
         "networkx",
         "numpy>=2",
         f"qsimcirq>=0.22; {HAS_QSIM}",
+        "ply",  # Cirq's QASM parser imports it
         "scikit-learn",
         "scipy",
         "sympy",

@@ -1,4 +1,7 @@
-"""Fast, exact quantum neural network layers for Keras 3."""
+"""Fast, exact quantum neural network layers for Keras 3.
+
+The packages stand in levels, each importing only those below it. `tests/test_architecture.py` lists them.
+"""
 
 import importlib
 from types import ModuleType

@@ -116,7 +116,7 @@ def test_assemble_explains_bad_arguments(options, message):
 @pytest.mark.parametrize(
     ("encoding", "ansatz", "message"),
     [
-        ("ry", "qoaa", "Unknown ansatz 'qoaa'.*qaoa, rot_cnot, sim1, sim2, "),
+        ("ry", "qoaa", "Unknown ansatz 'qoaa'.*qaoa, real_amplitudes, rot_cnot, sim1, sim2, "),
         ("angle", "qaoa", "Unknown encoding 'angle'.*amplitude, arcsin, iqp"),
         ("ry", len, "`ansatz` must be a name or a Cirq circuit.*register_ansatz"),
         (cirq.Circuit(cirq.H(p)), "qaoa", "`encoding` circuit has no symbols"),

@@ -1,4 +1,7 @@
-"""Diagnostics of circuits and of their training, and plots of them."""
+"""Diagnostics of circuits and of their training, and plots of them.
+
+What inspects a circuit or a model without changing it belongs here. It reaches the engines through `engines.probe`.
+"""
 
 from tfqnn.analysis.capacity import RandomizationTest, randomization_test
 from tfqnn.analysis.circuit_drawing import plot_circuit

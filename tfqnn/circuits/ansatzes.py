@@ -1,6 +1,7 @@
 """The built-in ansätze. Each yields one layer, and draws its weights in the order in which it yields its gates."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 import cirq
@@ -16,9 +17,24 @@ Ansatz = Callable[[Sequence[cirq.Qid], int, Iterator[sympy.Symbol]], Iterator[ci
 _Targets = Sequence[tuple[int, ...]]
 
 
+def half_turns(angle: cirq.TParamVal) -> cirq.TParamVal:
+    """The exponent of a Cirq gate that turns by this angle. A number stays a plain number."""
+    return angle / (sympy.pi if isinstance(angle, sympy.Basic) else math.pi)
+
+
+def xx(angle: cirq.TParamVal) -> cirq.Gate:
+    """Returns exp(-i angle XX / 2)."""
+    return cirq.XXPowGate(exponent=half_turns(angle), global_shift=-0.5)
+
+
+def yy(angle: cirq.TParamVal) -> cirq.Gate:
+    """Returns exp(-i angle YY / 2)."""
+    return cirq.YYPowGate(exponent=half_turns(angle), global_shift=-0.5)
+
+
 def zz(angle: cirq.TParamVal) -> cirq.Gate:
     """Returns exp(-i angle ZZ / 2)."""
-    return cirq.ZZPowGate(exponent=angle / sympy.pi, global_shift=-0.5)
+    return cirq.ZZPowGate(exponent=half_turns(angle), global_shift=-0.5)
 
 
 def _ring(edges: _Targets) -> _Targets:
@@ -38,6 +54,7 @@ _PATTERNS: dict[str, Callable[[int], _Targets]] = {
     "brick": lambda n: [(i, i + 1) for start in (0, 1) for i in range(start, n - 1, 2)],
     "cycle": lambda n: _ring([(i, (i + 1) % n) for i in range(n)]),
     "line": lambda n: [(i, i - 1) for i in range(n - 1, 0, -1)],
+    "reverse_linear": lambda n: [(i - 1, i) for i in range(n - 1, 0, -1)],
     "ends": lambda n: [(n - 1, 0)] if n > 2 else [],
     "full": _all_pairs,
     "even": lambda n: [(i + 1, i) for i in range(0, n - 1, 2)],
@@ -56,10 +73,13 @@ _TRAINABLE: dict[str, Callable[[sympy.Symbol], cirq.Gate]] = {
 }
 
 # Steps are `gate:pattern`, and a bare gate acts on every qubit. Steps before `|` are in the first layer only.
+# real_amplitudes and efficient_su2 are Qiskit's, with its weight order.
 # sim1 to sim19 are the circuits of Sim, Johnson and Aspuru-Guzik (arXiv:1905.10876).
 _RECIPES = {
     "rot_cnot": "rz ry rz cnot:brick",
     "qaoa": "zz:cycle rx",
+    "real_amplitudes": "ry | cnot:reverse_linear ry",
+    "efficient_su2": "ry rz | cnot:reverse_linear ry rz",
     "sim1": "rx rz",
     "sim2": "rx rz cnot:line",
     "sim3": "rx rz crz:line",
@@ -106,8 +126,45 @@ def _strongly_entangling(
         yield from (cirq.CNOT(qubits[i], qubits[(i + reach) % n]) for i in range(n))
 
 
+def _halvings(qubits: Sequence[cirq.Qid]) -> Iterator[tuple[Sequence[cirq.Qid], list[tuple[cirq.Qid, cirq.Qid]]]]:
+    """Level by level until only the last qubit is left: the qubits still in use, and their (dropped, kept) pairs."""
+    while len(qubits) > 1:
+        unpaired = len(qubits) % 2  # the first of an odd number waits for the next level
+        dropped, kept = qubits[unpaired::2], qubits[unpaired + 1 :: 2]
+        yield qubits, list(zip(dropped, kept, strict=True))
+        qubits = [*qubits[:unpaired], *kept]
+
+
+def _tree(qubits: Sequence[cirq.Qid], layer: int, weights: Iterator[sympy.Symbol]) -> Iterator[cirq.Operation]:
+    """The tree tensor network of Grant et al., with real gates."""
+    for _, pairs in _halvings(qubits):
+        for dropped, kept in pairs:
+            yield cirq.ry(next(weights)).on(dropped)
+            yield cirq.ry(next(weights)).on(kept)
+            yield cirq.CNOT(dropped, kept)
+    yield cirq.ry(next(weights)).on(qubits[-1])
+
+
+def _conv_pool(qubits: Sequence[cirq.Qid], layer: int, weights: Iterator[sympy.Symbol]) -> Iterator[cirq.Operation]:
+    """The convolution and pooling of Cong et al. All pairs of a level share its weights."""
+    euler = (cirq.rz, cirq.ry, cirq.rz)
+    on_each_side = [(rotation, (side,)) for side in (0, 1) for rotation in euler]
+    any_two_qubit_gate = [*on_each_side, *((rotation, (0, 1)) for rotation in (xx, yy, zz)), *on_each_side]
+    for in_use, pairs in _halvings(qubits):
+        convolution = [(rotation(next(weights)), sides) for rotation, sides in any_two_qubit_gate]
+        for neighbours in _PATTERNS["brick"](len(in_use)):
+            yield from (gate.on(*(in_use[neighbours[side]] for side in sides)) for gate, sides in convolution)
+        # A control on a qubit that is never used again acts as its measurement would.
+        pooling = [rotation(next(weights)).controlled() for rotation in euler]
+        yield from (gate.on(dropped, kept) for dropped, kept in pairs for gate in pooling)
+    yield cirq.rz(next(weights)).on(qubits[-1])
+    yield cirq.ry(next(weights)).on(qubits[-1])
+
+
 ANSATZES: dict[str, Ansatz] = {
     "strongly_entangling": _strongly_entangling,
+    "tree": _tree,
+    "conv_pool": _conv_pool,
     **{name: functools.partial(_follow_recipe, recipe) for name, recipe in _RECIPES.items()},
 }
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import cirq
 import sympy
 
-from tfqnn.circuits.ansatzes import zz
+from tfqnn.circuits.ansatzes import half_turns, zz
 from tfqnn.circuits.limits import check_size
 
 AMPLITUDE = "amplitude"
@@ -34,6 +34,14 @@ def _iqp(qubits: Sequence[cirq.Qid]) -> Iterator[cirq.Operation]:
         yield zz(x * y).on(first, second)
 
 
+def _zz_feature_map(qubits: Sequence[cirq.Qid]) -> Iterator[cirq.Operation]:
+    """One repeat of Qiskit's, global phase included. A power of ZZ is its CNOT, phase gate and CNOT."""
+    check_size(len(qubits) * (len(qubits) - 1) // 2)
+    yield from _on_each_qubit(lambda x: [cirq.H, cirq.Z ** half_turns(2 * x)])(qubits)
+    for (first, x), (second, y) in itertools.combinations(_features(qubits), 2):
+        yield cirq.ZZPowGate(exponent=half_turns(2 * (sympy.pi - x) * (sympy.pi - y))).on(first, second)
+
+
 ENCODINGS: dict[str, Encoding] = {
     "rx": _on_each_qubit(lambda x: [cirq.rx(x)]),
     "ry": _on_each_qubit(lambda x: [cirq.ry(x)]),
@@ -42,4 +50,5 @@ ENCODINGS: dict[str, Encoding] = {
     "ry_pi": _on_each_qubit(lambda x: [cirq.ry(sympy.pi * x)]),
     "arcsin": _on_each_qubit(lambda x: [cirq.ry(sympy.asin(x)), cirq.rz(sympy.acos(x**2))]),
     "iqp": _iqp,
+    "zz_feature_map": _zz_feature_map,
 }

@@ -50,6 +50,11 @@ class Registry:
             )
         if choice in self._built_in:
             return choice
+        if choice not in self._builders and ";" in choice:
+            raise ValueError(
+                f"`{self.argument}` must be a name or a Cirq circuit, but this looks like OpenQASM. "
+                "Turn it into a circuit with `tfqnn.circuits.from_qasm`."
+            )
         if choice not in self._builders:
             raise ValueError(
                 f"Unknown {self.argument} {choice!r}. Pass a Cirq circuit, register the name with "

@@ -1,4 +1,7 @@
-"""Keras layers that hold a quantum circuit, and one that prepares their inputs."""
+"""Keras layers that hold a quantum circuit, and one that prepares their inputs.
+
+What Keras sees belongs here: arguments, weights, shapes and configs. How a circuit is simulated does not.
+"""
 
 from tfqnn.layers.base import QuantumLayer
 from tfqnn.layers.convolution import QFEConv2D

@@ -178,11 +178,11 @@ class PQC(_Assembled):
 
 @keras.saving.register_keras_serializable("tfqnn")
 class QENN(_Assembled):
-    """Uploads the features again before each trainable block.
+    """Uploads the features again before each repeat of the ansatz.
 
     Args:
-        ansatz: A name from `circuits.ansatz_names()`, or a Cirq circuit. Each block gets fresh weights.
-        depth: The number of uploads and blocks.
+        ansatz: A name from `circuits.ansatz_names()`, or a Cirq circuit. Each repeat gets fresh weights.
+        depth: The number of uploads and repeats.
         encoding: A name from `circuits.encoding_names()`, or a Cirq circuit whose symbols bind the features.
         qubits: A number or a list of qubits. By default one per feature. More features are uploaded in turns.
         observables: Cirq Pauli strings or sums. By default Z on every qubit.
