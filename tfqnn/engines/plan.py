@@ -43,6 +43,9 @@ class Plan:
     def running(self, run: Run) -> Plan:
         return replace(self, run=run)
 
+    def needing(self, further_memory: float) -> Plan:
+        return replace(self, memory=self.memory + further_memory)
+
     def on_engine(self, engine: str) -> Plan:
         return replace(self, summary=f'"{engine}", {self.summary}')
 

@@ -102,7 +102,7 @@ class Simulation:
         plan = engine.planner(self.options)(program, work)
         if shots is None:
             return plan
-        return averaged((depolarized if engine.draws_shots else sampled)(plan, part, shots), part)
+        return averaged((depolarized if engine.draws_shots else sampled)(plan, part, shots), part, work)
 
     def _plan_parts(self, work: Workload) -> Plan:
         planners = [(partial(self._plan_part, part), part.sent or part.program) for part in self.parts]
@@ -128,7 +128,7 @@ class Simulation:
             if not self.parts:
                 plan = Plan(self._zeros, "none, as every observable is a constant", 0, 0)
             elif self._loads_amplitudes:
-                plan = amplitudes.loaded(self._plan_parts(work), self._amplitude_qubits)
+                plan = amplitudes.loaded(self._plan_parts(work), work, self._amplitude_qubits)
             elif self._amplitude_qubits:
                 plan = amplitudes.prepared(self._plan_from_angles, work, self._amplitude_qubits, self.is_noisy)
             else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
@@ -19,10 +20,13 @@ from tfqnn.engines.external.common import column_of, on_qsim, pauli_sums
 from tfqnn.engines.graph.gradients import custom_gradient
 from tfqnn.engines.graph.tensors import constant, size_of, take
 from tfqnn.engines.plan import Plan
+from tfqnn.engines.tensor.division import threads
 from tfqnn.planning.cost import Workload
 
 # Gates that TensorFlow Quantum takes as they are, if their exponent survives its rounding to six decimals.
 _NATIVE = (cirq.XPowGate, cirq.YPowGate, cirq.ZPowGate, cirq.HPowGate, cirq.CZPowGate, cirq.CXPowGate, cirq.SwapPowGate)
+# Up to this width each thread takes circuits of its own, and so holds states of its own.
+_WIDEST_PER_THREAD = 25
 
 
 def import_tfq() -> ModuleType:
@@ -120,4 +124,6 @@ def plan_tfq(program: Program, work: Workload) -> Plan:
         return simulate(exponents)[:count]
 
     summary = f'"tfq", one circuit of {program.width} qubits per row'
-    return on_qsim(program, expectations, summary)
+    plan = on_qsim(program, expectations, summary)
+    side_by_side = min(threads(), work.rows * work.weight_sets) if program.width <= _WIDEST_PER_THREAD else 1
+    return replace(plan, memory=side_by_side * plan.memory)

@@ -26,6 +26,7 @@ from tfqnn.engines.tensor.readout import by_group, by_weight_set, is_diagonal, l
 from tfqnn.engines.tensor.steps import phase_shape
 from tfqnn.planning import cost
 from tfqnn.planning.blocks import AMPLITUDES, IMAGINARY
+from tfqnn.planning.cosets import STRINGS_PER_GROUP
 from tfqnn.planning.cost import Workload
 from tfqnn.planning.schedules import Phase, Product, Schedule, Shuffle
 from tfqnn.planning.state_schedules import StateSchedule, schedule_state
@@ -36,8 +37,8 @@ WIDEST = 29
 _STORED_ELEMENTS = 2**24
 # States alive at once in the backward pass: the state, its gradient, and each of them one step further.
 _LIVE_STATES = 6
-# Reading X and Y holds signed, rotated and gathered copies too.
-_READING_STATES = 8
+# Reading X and Y holds signed, rotated and gathered copies too, and more for each window of terms.
+_READING_STATES, _STATES_PER_WINDOW = 8, 3
 # Multiplication by a complex number, as a real matrix: (part in, part out) by the number's own part.
 _COMPLEX_PRODUCT = np.array([[1, 0], [0, 1], [0, -1], [1, 0]])
 
@@ -173,7 +174,8 @@ def plan_state_vector(program: Program, work: Workload) -> Plan:
 
     live, reading = _LIVE_STATES, 2.0
     if isinstance(program.readout, Expectations) and not is_diagonal(program):
-        live, reading = live + _READING_STATES, 4 + len(program.terms) / 2
+        windows = min(len(program.terms) // STRINGS_PER_GROUP, program.width // 2)
+        live, reading = live + _READING_STATES + _STATES_PER_WINDOW * windows, 4 + len(program.terms) / 2
     time = schedule.cost * work.rows / part.rows + work.rows * elements * reading * cost.ELEMENTWISE + 40 * cost.OP
     memory = division.live_rows * (live * elements + row_matrices + (0 if undo else stored)) * work.itemsize
     return Plan(run, _summary(program, schedule, len(products)), time, memory, program.width, method=schedule.method)

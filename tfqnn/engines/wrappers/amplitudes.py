@@ -14,6 +14,13 @@ from tfqnn.engines.plan import Plan, subseed
 from tfqnn.engines.wrappers.parameter_shift import differences, more_rows, shifts_at_once, weigh_by_row
 from tfqnn.planning.cost import Workload
 
+# Measured copies of the whole batch's amplitudes, with their gradients: to normalize them, and to make angles of them.
+_NORMALIZING_COPIES, _PREPARING_COPIES = 10, 40
+
+
+def _batch_bytes(work: Workload, qubits: int) -> float:
+    return 2.0**qubits * work.groups * work.rows * work.itemsize
+
 
 def normalized(features: tf.Tensor, qubits: int) -> tf.Tensor:
     """Pads the first axis to 2**qubits and scales it to unit length. All zeros become |0...0>."""
@@ -40,8 +47,11 @@ def preparation_angles(amplitudes: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.reshape(tf.concat(levels, 0), [length - 1, groups, rows]), amplitudes.dtype)
 
 
-def loaded(plan: Plan, qubits: int) -> Plan:
-    return plan.running(lambda features, weights, seed: plan.run(normalized(features, qubits), weights, seed))
+def loaded(plan: Plan, work: Workload, qubits: int) -> Plan:
+    def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
+        return plan.run(normalized(features, qubits), weights, seed)
+
+    return plan.running(run).needing(_NORMALIZING_COPIES * _batch_bytes(work, qubits))
 
 
 def prepared(planner: Callable[[Workload], Plan], work: Workload, qubits: int, is_noisy: bool) -> Plan:
@@ -75,4 +85,4 @@ def prepared(planner: Callable[[Workload], Plan], work: Workload, qubits: int, i
 
         return linked(outputs, amplitudes)
 
-    return plan.running(run)
+    return plan.running(run).needing(_PREPARING_COPIES * _batch_bytes(work, qubits))

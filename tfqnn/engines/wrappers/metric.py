@@ -99,7 +99,10 @@ def _full(program: Program, work: Workload) -> tuple[list[Rotation], Plan]:
         angles = evaluate_angles(trees, weights_as_features(program), inputs, weights[:0], wrap=True)
         return _as_outputs(in_chunks(metric, angles, [], chunk, axis=0))
 
-    return rotations, Plan(run, f"its full metric, from state vectors of {program.width} qubits", 0, 2 * states.memory)
+    # A row's turned states are all held at once, in three arrangements. They need no backward pass.
+    vectors = 3 * min(chunk, work.rows) * turns.shape[1] * 2.0 ** (program.width + 1) * work.itemsize
+    summary = f"its full metric, from state vectors of {program.width} qubits"
+    return rotations, Plan(run, summary, 0, states.memory / 2 + vectors)
 
 
 def plan_metric(program: Program, work: Workload, approximation: str) -> Plan:

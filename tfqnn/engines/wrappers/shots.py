@@ -8,6 +8,12 @@ from tfqnn.compiler.frontend.measurement import Part
 from tfqnn.compiler.readouts import Expectations
 from tfqnn.engines.graph.tensors import constant, matmul, size_of
 from tfqnn.engines.plan import Plan, subseed
+from tfqnn.planning.cost import Workload
+
+# Measured bytes for each outcome of each row: its probability, the draw's masses and counts in float64, and gradients.
+_BYTES_PER_OUTCOME = 48
+# TensorFlow copies a graph's constants this often while it traces and optimizes it.
+_COPIES_OF_A_CONSTANT = 15
 
 
 def _counts(probabilities: tf.Tensor, shots: int | tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
@@ -54,11 +60,13 @@ def depolarized(plan: Plan, part: Part, shots: int) -> Plan:
     return plan.running(run)
 
 
-def averaged(plan: Plan, part: Part) -> Plan:
+def averaged(plan: Plan, part: Part, work: Workload) -> Plan:
     """Turns a plan for a part's frequencies into one for what they add to the outputs."""
+    values = part.values
+    assert values is not None
 
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
-        assert part.values is not None
-        return matmul(constant(part.values.T, weights), plan.run(features, weights, seed))
+        return matmul(constant(values.T, weights), plan.run(features, weights, seed))
 
-    return plan.running(run)
+    for_table = values.nbytes + _COPIES_OF_A_CONSTANT * values.size * work.itemsize
+    return plan.running(run).needing(for_table + _BYTES_PER_OUTCOME * len(values) * work.weight_sets * work.rows)
