@@ -30,24 +30,28 @@ def _commute(first: Rotation, second: Rotation) -> bool:
 class _Unit:
     """An operation, or the rotations that one trainable gate was lowered to, which must share a layer."""
 
-    operations: list[Operation]
-    trained: list[Rotation]
+    operations: tuple[Operation, ...]
+    trained: tuple[Rotation, ...] = ()
 
     @property
     def qubits(self) -> tuple[int, ...]:
         return tuple({qubit for operation in self.operations for qubit in operation.qubits})
 
+    def is_continued_by(self, rotation: Rotation) -> bool:
+        names = symbols_of(rotation.angle)
+        return bool(self.trained) and all(symbols_of(r.angle) == names and _commute(rotation, r) for r in self.trained)
+
 
 def _units(program: Program) -> list[_Unit]:
-    trainable, units = set(trainable_rotations(program)), [_Unit([], [])]
+    trainable = set(trainable_rotations(program))
+    units: list[_Unit] = []
     for operation in program.operations:
-        trained = [operation] if isinstance(operation, Rotation) and operation in trainable else []
-        pairs = [(new, old) for new in trained for old in units[-1].trained]
-        if not pairs or not all(symbols_of(a.angle) == symbols_of(b.angle) and _commute(a, b) for a, b in pairs):
-            units.append(_Unit([], []))
-        units[-1].operations.append(operation)
-        units[-1].trained.extend(trained)
-    return units[1:]
+        if not isinstance(operation, Rotation) or operation not in trainable:
+            units.append(_Unit((operation,)))
+            continue
+        earlier = units.pop().trained if units and units[-1].is_continued_by(operation) else ()
+        units.append(_Unit((*earlier, operation), (*earlier, operation)))
+    return units
 
 
 def _products(program: Program, before: Sequence[Operation], layer: list[Rotation]) -> Program:

@@ -4,35 +4,59 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
 
 from tfqnn.compiler.paulis import commuting_axes
 from tfqnn.compiler.program import Operation
 
 
-def order_to_finish_qubits(operations: Sequence[Operation]) -> list[Operation]:
-    """Reorders commuting operations so that qubits start late and finish early, which keeps a state small."""
-    runs: dict[int, tuple[int | None, int, int]] = {}  # qubit: axis of its last commuting run, needs before and after
-    needs: dict[int, int] = {}  # sets of operations are bit masks
-    entangling = 0
+class _Stretch(NamedTuple):
+    """A qubit's latest operations, which commute with each other. A set of operations is an array of booleans.
+
+    Attributes:
+        axis: The Pauli that they all commute with on this qubit. None for a single operation that has none.
+        before: What must come before any of them.
+        through: Those too, the stretch itself, and what it needs on other qubits.
+    """
+
+    axis: int | None
+    before: np.ndarray
+    through: np.ndarray
+
+
+def _needed_to_finish(operations: Sequence[Operation]) -> dict[int, np.ndarray]:
+    """For each qubit: the operations on it, and all that cannot be put off until after those."""
+    nothing = np.zeros(len(operations), bool)
+    stretches: dict[int, _Stretch] = {}
     for index, operation in enumerate(operations):
-        axes = dict(zip(operation.qubits, commuting_axes(operation), strict=True))
-        required = 1 << index
-        for qubit, axis in axes.items():
-            run_axis, before, after = runs.get(qubit, (None, 0, 0))
-            runs[qubit] = (axis, before if axis is not None and axis == run_axis else after, after)
-            required |= runs[qubit][1]
-        for qubit, axis in axes.items():
-            needs[qubit] = runs[qubit][2] | required
-            runs[qubit] = (axis, runs[qubit][1], needs[qubit])
-        entangling |= (len(axes) > 1) << index
+        needed = nothing.copy()
+        needed[index] = True
+        for qubit, axis in zip(operation.qubits, commuting_axes(operation), strict=True):
+            last = stretches.get(qubit, _Stretch(None, nothing, nothing))
+            continues = axis is not None and axis == last.axis
+            stretches[qubit] = last if continues else _Stretch(axis, last.through, last.through)
+            needed |= stretches[qubit].before
+        for qubit in operation.qubits:
+            stretches[qubit] = stretches[qubit]._replace(through=stretches[qubit].through | needed)
+    return {qubit: stretch.through for qubit, stretch in stretches.items()}
+
+
+def order_to_finish_qubits(operations: Sequence[Operation]) -> list[Operation]:
+    """Reorders commuting operations so that qubits start late and finish early, which keeps a state small.
+
+    It always finishes next the qubit that needs the fewest further entangling operations.
+    """
+    unfinished = _needed_to_finish(operations)
+    entangles = np.array([len(operation.qubits) > 1 for operation in operations], bool)
+    waiting = np.ones(len(operations), bool)
     ordered: list[Operation] = []
-    done = 0
-    while needs:
-        qubit = min(needs, key=lambda q: (needs[q] & entangling & ~done).bit_count())
-        fresh = needs.pop(qubit) & ~done
-        done |= fresh
-        ordered += [operations[index] for index, bit in enumerate(bin(fresh)[:1:-1]) if bit == "1"]
+    while unfinished:
+        qubit = min(unfinished, key=lambda qubit: np.count_nonzero(unfinished[qubit] & waiting & entangles))
+        taken = np.flatnonzero(unfinished.pop(qubit) & waiting)
+        waiting[taken] = False
+        ordered += [operations[index] for index in taken]
     return ordered
 
 

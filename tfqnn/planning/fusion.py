@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import NamedTuple
 
 from tfqnn.compiler.ordering import Frontier, stages
 from tfqnn.compiler.program import Operation, Rotation
@@ -31,28 +34,46 @@ def _units(operations: Sequence[Operation]) -> list[list[Operation]]:
     return units
 
 
+class _Candidate(NamedTuple):
+    """What a block on some set of qubits could take.
+
+    Attributes:
+        progress: How far that gets.
+        taken: The operations' indices.
+        passed: How many of them each qubit has.
+    """
+
+    progress: float
+    taken: list[int]
+    passed: dict[int, int]
+
+
 def _best_group(frontier: Frontier[Operation], width: int) -> list[int]:
     """The operations on `width` qubits that get furthest, found by adding one ready operation's qubits at a time."""
     first, operations = frontier.ready()[0], frontier.operations
     if len(operations[first].qubits) > width:
         return [first]
 
-    def progress(taken: list[int]) -> float:
+    def candidate_on(qubits: frozenset[int]) -> _Candidate:
+        taken, passed = frontier.within(qubits)
         # Early operations count for more, as one that is left behind holds up others.
-        return sum(1 / (1 + (index - first) / (2 * len(frontier.queues))) for index in taken)
+        worths = (1 / (1 + (index - first) / (2 * len(frontier.queues))) for index in taken)
+        return _Candidate(sum(worths), taken, passed)
 
-    found: dict[frozenset[int], tuple[float, list[int], dict[int, int]]] = {frozenset(): (0.0, [], {})}
-    beam = list(found)
+    candidates: dict[frozenset[int], _Candidate] = {frozenset(): _Candidate(0.0, [], {})}
+    beam = list(candidates)
     while beam:
-        new = []
+        with_room = []
         for qubits in beam:
-            for index in frontier.ready(found[qubits][2])[:_CHOICES]:
-                if len(larger := qubits.union(operations[index].qubits)) <= width and larger not in found:
-                    taken, passed = frontier.within(larger)
-                    found[larger] = progress(taken), taken, passed
-                    new += [larger] if len(larger) < width else []
-        beam = sorted(new, key=lambda qubits: -found[qubits][0])[:_CHOICES]
-    return max(found.values(), key=lambda entry: entry[0])[1]
+            for index in frontier.ready(candidates[qubits].passed)[:_CHOICES]:
+                larger = qubits.union(operations[index].qubits)
+                if len(larger) > width or larger in candidates:
+                    continue
+                candidates[larger] = candidate_on(larger)
+                if len(larger) < width:
+                    with_room.append(larger)
+        beam = sorted(with_room, key=lambda qubits: -candidates[qubits].progress)[:_CHOICES]
+    return max(candidates.values(), key=lambda candidate: candidate.progress).taken
 
 
 def _groups(operations: Sequence[Operation], width: int) -> Iterator[list[Operation]]:
@@ -63,6 +84,45 @@ def _groups(operations: Sequence[Operation], width: int) -> Iterator[list[Operat
         for index in group:
             frontier.take(index)
         yield [operation for index in group for operation in units[index]]
+
+
+@dataclass
+class _OpenBlock:
+    """A block that is being filled, within the limits that `fuse` describes."""
+
+    width: int
+    run_length: int
+    most_runs: int
+    operations: list[Operation] = field(default_factory=list)
+    qubits: set[int] = field(default_factory=set)
+    rotations: int = 0
+    runs: int = 0
+    room_in_run: int = 0
+
+    def accepts(self, operation: Operation, holds_data: bool) -> bool:
+        if not self.operations:
+            return True
+        is_too_wide = len(self.qubits.union(operation.qubits)) > self.width
+        if not isinstance(operation, Rotation):
+            # Fixed operations multiply into one constant matrix, which may be as wide as the widest of them.
+            return not (is_too_wide and self.rotations)
+        needs_new_run = holds_data and not self.room_in_run
+        is_full = self.rotations == MOST_ROTATIONS or (needs_new_run and self.runs == self.most_runs)
+        return not (is_too_wide or is_full)
+
+    def add(self, operation: Operation, holds_data: bool) -> None:
+        self.operations.append(operation)
+        self.qubits.update(operation.qubits)
+        if not isinstance(operation, Rotation):
+            return
+        self.rotations += 1
+        if not holds_data:
+            self.room_in_run = 0
+        elif self.room_in_run:
+            self.room_in_run -= 1
+        else:
+            self.runs += 1
+            self.room_in_run = self.run_length - 1
 
 
 def fuse(
@@ -77,23 +137,11 @@ def fuse(
     Each run of rotations that hold data costs a matrix per row, so a block has at most `most_runs` of them. A run ends
     after `run_length` rotations, or at a shared one.
     """
-    blocks: list[list[Operation]] = []
+    blocks: list[_OpenBlock] = []
     for group in _groups(operations, width):
-        block: list[Operation] = []
-        span: set[int] = set()
-        rotations = runs = room = 0
-        for operation in (op for stage in stages(group, holds_data) for op in stage):
-            is_data, is_rotation = holds_data(operation), isinstance(operation, Rotation)
-            is_full = rotations == MOST_ROTATIONS or (is_data and not room and runs == most_runs)
-            span.update(operation.qubits)
-            if block and ((is_rotation and is_full) or (len(span) > width and (is_rotation or rotations))):
-                blocks.append(block)
-                block, span, rotations, runs, room = [], set(operation.qubits), 0, 0, 0
-            block.append(operation)
-            rotations += is_rotation
-            if is_data:
-                runs, room = (runs, room - 1) if room else (runs + 1, run_length - 1)
-            elif is_rotation:
-                room = 0
-        blocks.append(block)
-    return blocks
+        blocks.append(_OpenBlock(width, run_length, most_runs))
+        for operation in chain.from_iterable(stages(group, holds_data)):
+            if not blocks[-1].accepts(operation, holds_data(operation)):
+                blocks.append(_OpenBlock(width, run_length, most_runs))
+            blocks[-1].add(operation, holds_data(operation))
+    return [block.operations for block in blocks]

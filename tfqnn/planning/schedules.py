@@ -83,7 +83,6 @@ class Schedule:
         first: The elements that the tensor starts with, per weight set and row.
         largest: The most elements that the tensor has, per weight set and row.
         total: Its elements summed over the products: what a backward pass reads.
-        has_fixed_rows: The tensor is known to have exactly `rows` of them.
     """
 
     steps: Sequence[Step]
@@ -94,7 +93,6 @@ class Schedule:
     first: int
     largest: int
     total: int
-    has_fixed_rows: bool = False
 
     @property
     def products(self) -> list[Product]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from math import prod
 from typing import Any
@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from tfqnn.engines.graph.chunks import loop
 from tfqnn.engines.graph.gradients import custom_gradient
-from tfqnn.engines.tensor.steps import Action, Operands, action_of
+from tfqnn.engines.tensor.steps import Action, Batch, Operands, action_of
 from tfqnn.planning.repeats import stretches
 from tfqnn.planning.schedules import Schedule
 
@@ -141,13 +141,12 @@ def _like(tensor: tf.Tensor, model: tf.Tensor) -> tf.Tensor:
     return tf.ensure_shape(_flat(tensor) if model.shape.rank == 1 else tensor, model.shape)
 
 
-def _pieces(schedule: Schedule, weight_sets: int, undo: bool) -> list[tuple[_Sequence | _Loop, int]]:
+def _pieces(schedule: Schedule, batch: Batch, undo: bool) -> list[tuple[_Sequence | _Loop, int]]:
     """The steps as sequences and loops, each with the number of operands that it takes."""
-    actions = [action_of(step, weight_sets, schedule) for step in schedule.steps]
+    actions = [action_of(step, batch) for step in schedule.steps]
     learns = [step.has_angles for step in schedule.steps]
-    keys = [(type(action), str(vars(action)), flag) for action, flag in zip(actions, learns, strict=True)]
     pieces: list[tuple[_Sequence | _Loop, int]] = []
-    for start, period, count in stretches(keys):
+    for start, period, count in stretches(list(zip(actions, learns, strict=True))):
         body = _Sequence(actions[start : start + period], learns[start : start + period], undo)
         pieces.append((_Loop(body, count) if count > 1 else body, count * sum(a.operand_count for a in body.actions)))
     return pieces
@@ -166,9 +165,9 @@ def contract(
         undo: The steps are isometries, and the backward pass recovers each state from the next.
     """
     length = state.shape.num_elements()
-    if length:
-        schedule = replace(schedule, rows=length // (weight_sets * schedule.first), has_fixed_rows=True)
-    elements, pieces = prod(schedule.axes.values()), _pieces(schedule, weight_sets, undo)
+    rows = length // (weight_sets * schedule.first) if length else schedule.rows
+    batch = Batch(weight_sets, rows, bool(length), schedule.rows_last)
+    elements, pieces = prod(schedule.axes.values()), _pieces(schedule, batch, undo)
     distinct = list({id(operand): operand for operand in operands}.values())
     places = {id(operand): place for place, operand in enumerate(distinct)}
 

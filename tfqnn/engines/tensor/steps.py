@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import reduce
 from math import prod
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 import tensorflow as tf
@@ -13,17 +14,41 @@ import tensorflow as tf
 from tfqnn.engines.graph.tensors import multiply
 from tfqnn.planning.blocks import IMAGINARY
 from tfqnn.planning.moves import Transposition
-from tfqnn.planning.schedules import Phase, Product, Schedule, Shuffle, Step
+from tfqnn.planning.schedules import Phase, Product, Shuffle, Step
 
 Operands = Sequence[tf.Tensor]
 # More indices than this are computed when they are needed, so that a graph does not grow with the state.
 _STORED_INDICES = 2**13
 
 
-class Action(Protocol):
-    """A step, linear in the state. States pass between steps in whatever shape the last one left."""
+@dataclass(frozen=True)
+class Batch:
+    """What a tensor holds besides its schedule's axes.
 
-    operand_count: int
+    Attributes:
+        weight_sets: How many.
+        rows: How many there are if the number `is_known`, and else how many to expect.
+        is_known: The number of rows is known while tracing.
+        rows_last: As in the schedule.
+    """
+
+    weight_sets: int
+    rows: int
+    is_known: bool
+    rows_last: bool
+
+    def times_rows(self, length: int) -> int:
+        """For a reshape: known lengths allow quicker ops."""
+        return length * self.rows if self.is_known else -1
+
+
+class Action(Protocol):
+    """A step, linear in the state. States pass between steps in whatever shape the last one left.
+
+    Actions are equal if they trace the same ops, so that a stretch of steps that repeats can run as a loop.
+    """
+
+    operand_count: ClassVar[int]
 
     def apply(self, state: tf.Tensor, operands: Operands, *, transposed: bool = False) -> tf.Tensor: ...
 
@@ -38,11 +63,6 @@ def _shaped(tensor: tf.Tensor, shape: Sequence[int]) -> tf.Tensor:
     return tf.reshape(tensor, shape)
 
 
-def _times_rows(length: int, schedule: Schedule) -> int:
-    """For a reshape: known lengths allow quicker ops."""
-    return length * schedule.rows if schedule.has_fixed_rows else -1
-
-
 def _gather(state: tf.Tensor, shape: Sequence[int], sources: np.ndarray | tf.Tensor) -> tf.Tensor:
     """Along the middle axis of the shape."""
     if shape[0] == 1 and shape[2] > 0:  # quicker, but it refuses a batch of no rows
@@ -51,25 +71,39 @@ def _gather(state: tf.Tensor, shape: Sequence[int], sources: np.ndarray | tf.Ten
     return tf.gather(_shaped(state, shape), sources, axis=1)
 
 
+@dataclass(frozen=True)
 class _Multiply:
-    """Takes a matrix of shape (1 or weight_sets or weight_sets * rows, outputs, inputs)."""
+    """Takes a matrix of shape (1 or weight_sets or weight_sets * rows, outputs, inputs).
 
-    operand_count = 1
+    The state is (matrices, before, inputs, after), where a length of -1 is unknown.
+    """
 
-    def __init__(self, step: Product, weight_sets: int, schedule: Schedule) -> None:
-        self.outputs, self.inputs = step.shape
-        self.multiply_adds = weight_sets * schedule.rows * step.before * step.after * prod(step.shape)
-        self.matrices, self.before, self.after = weight_sets, step.before, step.after
-        if schedule.rows_last:
-            self.after = -1
+    operand_count: ClassVar[int] = 1
+    matrices: int
+    before: int
+    inputs: int
+    outputs: int
+    after: int
+    is_last: tuple[bool, bool]  # whether the block's axes are the last ones, before the step and after it
+    multiply_adds: int
+
+    @classmethod
+    def of(cls, step: Product, batch: Batch) -> _Multiply:
+        matrices, before, after = batch.weight_sets, step.before, step.after
+        if batch.rows_last:
+            after = -1
         elif step.per_row:
-            self.matrices = _times_rows(weight_sets, schedule)
+            matrices = batch.times_rows(matrices)
         else:
-            self.before = _times_rows(step.before, schedule)
-        # Whether the block's axes are the last ones, before the step and after it.
-        self.is_last = (self.after == 1, self.after == 1 or step.turns)
-        # The same matrix serves several slabs, each of which gives it a gradient.
-        self.has_slabs = self.after != 1 and self.before != 1
+            before = batch.times_rows(before)
+        outputs, inputs = step.shape
+        multiply_adds = batch.weight_sets * batch.rows * step.before * step.after * inputs * outputs
+        return cls(matrices, before, inputs, outputs, after, (after == 1, after == 1 or step.turns), multiply_adds)
+
+    @property
+    def has_slabs(self) -> bool:
+        """The same matrix serves several slabs, each of which gives it a gradient."""
+        return self.after != 1 and self.before != 1
 
     def _split(self, state: tf.Tensor, *, after_step: bool) -> tf.Tensor:
         batch = [self.matrices] * (self.matrices != 1) + [self.before] * self.has_slabs
@@ -94,16 +128,21 @@ class _Multiply:
 
 
 class _WithoutOperands:
-    operand_count = 0
+    operand_count: ClassVar[int] = 0
 
     def gradients(self, before: tf.Tensor, upstream: tf.Tensor, operands: Operands) -> list[tf.Tensor]:
         return []
 
 
+@dataclass(frozen=True)
 class _Transpose(_WithoutOperands):
-    def __init__(self, step: Transposition, weight_sets: int, schedule: Schedule) -> None:
-        self.shape = [weight_sets, *step.shape, -1] if schedule.rows_last else [-1, *step.shape]
-        self.order = [0, *(1 + axis for axis in step.permutation), *range(len(step.shape) + 1, len(self.shape))]
+    shape: tuple[int, ...]
+    order: tuple[int, ...]
+
+    @classmethod
+    def of(cls, step: Transposition, batch: Batch) -> _Transpose:
+        shape = (batch.weight_sets, *step.shape, -1) if batch.rows_last else (-1, *step.shape)
+        return cls(shape, (0, *(1 + axis for axis in step.permutation), *range(len(step.shape) + 1, len(shape))))
 
     def apply(self, state: tf.Tensor, operands: Operands, *, transposed: bool = False) -> tf.Tensor:
         if not transposed:
@@ -111,19 +150,26 @@ class _Transpose(_WithoutOperands):
         return tf.transpose(_shaped(state, [self.shape[axis] for axis in self.order]), np.argsort(self.order))
 
 
+@dataclass(frozen=True)
 class _GatherAxes(_WithoutOperands):
     """A transposition, as a gather between the axes that stay."""
 
-    def __init__(self, step: Transposition, weight_sets: int, schedule: Schedule) -> None:
+    shape: tuple[int, int, int]
+    lengths: tuple[int, ...]  # of the axes that make up the middle one
+    order: tuple[int, ...]
+
+    @classmethod
+    def of(cls, step: Transposition, batch: Batch) -> _GatherAxes:
         first, stop = int(step.leading > 1), len(step.shape) - (step.trailing > 1)
-        self.lengths, self.order = step.shape[first:stop], [axis - first for axis in step.permutation[first:stop]]
-        if schedule.rows_last:
-            self.shape = [weight_sets * step.leading, prod(self.lengths), _times_rows(step.trailing, schedule)]
+        lengths, leading = step.shape[first:stop], batch.weight_sets * step.leading
+        if batch.rows_last:
+            shape = (leading, prod(lengths), batch.times_rows(step.trailing))
         else:
-            self.shape = [_times_rows(weight_sets * step.leading, schedule), prod(self.lengths), step.trailing]
+            shape = (batch.times_rows(leading), prod(lengths), step.trailing)
+        return cls(shape, lengths, tuple(axis - first for axis in step.permutation[first:stop]))
 
     def _sources(self, state: tf.Tensor, transposed: bool) -> np.ndarray | tf.Tensor:
-        lengths, order = np.array(self.lengths), self.order
+        lengths, order = np.array(self.lengths), list(self.order)
         if transposed:
             lengths, order = lengths[order], np.argsort(order).tolist()
         strides = lengths.prod() // lengths.cumprod()
@@ -139,13 +185,12 @@ class _GatherAxes(_WithoutOperands):
         return _gather(state, self.shape, self._sources(state, transposed))
 
 
+@dataclass(frozen=True)
 class _Gather:
     """Takes where each element comes from, and where each goes."""
 
-    operand_count = 2
-
-    def __init__(self, step: Shuffle, weight_sets: int, schedule: Schedule) -> None:
-        self.shape = [weight_sets, prod(step.inputs.values()), _times_rows(1, schedule)]
+    operand_count: ClassVar[int] = 2
+    shape: tuple[int, int, int]
 
     def apply(self, state: tf.Tensor, operands: Operands, *, transposed: bool = False) -> tf.Tensor:
         return _gather(state, self.shape, operands[transposed])
@@ -160,13 +205,13 @@ def phase_shape(step: Phase) -> tuple[int, int]:
     return prod(lengths[:position]), prod(lengths[position + 1 :])
 
 
+@dataclass(frozen=True)
 class _Turn:
     """Takes the cosine (groups, 1, before, 1, after * rows) and the sine, negated for the real part (..., 2, ...)."""
 
-    operand_count = 2
-
-    def __init__(self, step: Phase, weight_sets: int, schedule: Schedule) -> None:
-        self.weight_sets, self.before = weight_sets, phase_shape(step)[0]
+    operand_count: ClassVar[int] = 2
+    weight_sets: int
+    before: int
 
     def _split(self, state: tf.Tensor, operands: Operands) -> tf.Tensor:
         groups = operands[0].shape[0]
@@ -184,9 +229,11 @@ class _Turn:
         ]
 
 
-def action_of(step: Step, weight_sets: int, schedule: Schedule) -> Action:
+def action_of(step: Step, batch: Batch) -> Action:
     if isinstance(step, Product):
-        return _Multiply(step, weight_sets, schedule)
+        return _Multiply.of(step, batch)
     if isinstance(step, Transposition):
-        return (_GatherAxes if step.gathers else _Transpose)(step, weight_sets, schedule)
-    return _Gather(step, weight_sets, schedule) if isinstance(step, Shuffle) else _Turn(step, weight_sets, schedule)
+        return _GatherAxes.of(step, batch) if step.gathers else _Transpose.of(step, batch)
+    if isinstance(step, Shuffle):
+        return _Gather((batch.weight_sets, prod(step.inputs.values()), batch.times_rows(1)))
+    return _Turn(batch.weight_sets, phase_shape(step)[0])
