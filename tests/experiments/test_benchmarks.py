@@ -1,6 +1,7 @@
 """The benchmark's parts, without timing anything."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,15 @@ def test_workloads_give_what_other_libraries_give(name, loss, norm):
     work = WORKLOADS[name]
     found, gradient = tfqnn_steps(work, *work.inputs(work.rows))(1)
     assert [float(found), np.linalg.norm(gradient)] == pytest.approx([loss, norm], abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "loss", "norm"), [("mixed-7x6x300", 0.97554, 0.29680), ("damped-7x3x12", 0.98732, 0.28186)]
+)
+def test_two_rows_of_the_other_gates_give_what_lightning_and_tensorcircuit_give(name, loss, norm):
+    work = replace(WORKLOADS[name], rows=2)
+    found, gradient = tfqnn_steps(work, *work.inputs(2))(1)
+    assert [float(found), np.linalg.norm(gradient)] == pytest.approx([loss, norm], abs=2e-5)
 
 
 @pytest.mark.skipif(not HAS_TFQ, reason="needs the tfq extra")

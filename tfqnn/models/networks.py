@@ -57,7 +57,7 @@ def _with_head(stack: Stack, outputs: int, classifies: bool) -> keras.Sequential
         stack.add(keras.layers.Dense, outputs, activation="softmax", dtype=full_precision)
     else:
         # Expectations lie in [-1, 1], so a Dense layer alone would take thousands of steps to reach large targets.
-        stack.add(keras.layers.Dense, outputs)
+        stack.add(keras.layers.Dense, outputs, dtype=None)
         stack.add(keras.layers.Normalization, invert=True, dtype=full_precision)
     return stack.model()
 

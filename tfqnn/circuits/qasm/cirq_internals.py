@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import types
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import cirq
 
@@ -27,7 +27,7 @@ class Parser:
         from cirq.contrib.qasm_import import _parser  # slow to import
 
         self._refusal = _parser.QasmException
-        self._cirq: Any = _parser.QasmParser()
+        self._cirq = cast(Any, _parser.QasmParser())  # it gets stand-ins for its circuit and gates
         self._cirq.qasm = text  # for its error messages
         self._cirq.qelibinc = True
         self._found: list[Instruction] = []
