@@ -16,7 +16,7 @@ from tensorflow.python.framework import ops
 
 import tfqnn
 from tests.engines.tensor.forcing import starve_memory
-from tfqnn.planning import repeats
+from tfqnn.planning import tuning
 
 ROOT = Path(__file__).parents[1]
 X = np.linspace(0, 3, 28, dtype="float32").reshape(7, 4)
@@ -61,7 +61,7 @@ def test_memory_estimates_are_near_the_real_peaks():
 )
 def test_a_finished_model_leaves_no_graph_behind(monkeypatch, options):
     starve_memory(monkeypatch)
-    monkeypatch.setattr(repeats, "_FEWEST_SPARED", 4)
+    monkeypatch.setattr(tuning, "FEWEST_SPARED", 4)
     graphs, trace = [], tf.Graph.__init__
 
     def spy(graph):

@@ -14,17 +14,10 @@ from math import prod
 from typing import NamedTuple
 
 from tfqnn.compiler.program import Rotation
-from tfqnn.planning import cost
+from tfqnn.planning import cost, tuning
 from tfqnn.planning.blocks import IMAGINARY, Block
 from tfqnn.planning.moves import Axes, least_time, move
 from tfqnn.planning.schedules import Phase, Product, Schedule, Shuffle, Step
-
-_BEAM_WIDTH, _LOOKAHEAD = 6, 12
-# A gather gains little from pieces longer than this.
-_LONG_PIECE = 32
-# Up to this many elements, every move takes about the same time.
-_SMALL_TENSOR = 2**11
-
 
 # A block and whether it differs by row; or a phase or a shuffle, whose axes are yet to be filled in.
 Item = tuple[Block, bool] | Phase | Shuffle
@@ -66,7 +59,7 @@ class _Scheduler:
 
     def _orders(self, axes: Axes, block: Block, next_use: dict[int, int]) -> Iterator[list[int]]:
         """Those worth trying, in which the block's axes stand side by side."""
-        order, is_small = list(axes), self.batch * self.innermost * prod(axes.values()) <= _SMALL_TENSOR
+        order, is_small = list(axes), self.batch * self.innermost * prod(axes.values()) <= tuning.SMALL_TENSOR
         if span := _span(order, block):
             yield order
             if is_small or span[1] == len(order):
@@ -79,12 +72,12 @@ class _Scheduler:
             yield from (rotated for cut in cuts if _span(rotated := order[cut:] + order[:cut], block))
         # A gather can sort the other axes by their next use for nothing.
         kept, length = len(others), self.innermost
-        while kept and length < _LONG_PIECE:
+        while kept and length < tuning.LONG_PIECE:
             kept, length = kept - 1, length * axes[others[kept - 1]]
-        by_use = sorted(others[:kept], key=lambda axis: next_use.get(axis, _LOOKAHEAD))
+        by_use = sorted(others[:kept], key=lambda axis: next_use.get(axis, tuning.LOOKAHEAD))
         yield own + by_use + others[kept:]
         yield by_use[::-1] + own + others[kept:]
-        yield sorted(others, key=lambda axis: -next_use.get(axis, _LOOKAHEAD)) + own
+        yield sorted(others, key=lambda axis: -next_use.get(axis, tuning.LOOKAHEAD)) + own
 
     def _placements(
         self, paths: Sequence[_Path], block: Block, per_row: bool, next_use: dict[int, int]
@@ -117,14 +110,14 @@ class _Scheduler:
         for path, step in self._placements(paths, block, per_row, next_use):
             # The imaginary axis is in every block, so it goes between the axes that are needed next and the others.
             by_use = sorted(
-                step.outputs.items(), key=lambda item: (next_use.get(item[0], _LOOKAHEAD), item[0] == IMAGINARY)
+                step.outputs.items(), key=lambda item: (next_use.get(item[0], tuning.LOOKAHEAD), item[0] == IMAGINARY)
             )
             others = [item for item in path.axes.items() if item[0] not in step.inputs]
             gap = len(others) if step.turns else (_span(list(path.axes), block) or (0,))[0]
             for outputs in (by_use, by_use[::-1]):
                 axes = dict(others[:gap] + outputs + others[gap:])
                 found.setdefault(tuple(axes), path.then(0, axes, replace(step, outputs=dict(outputs))))
-            if len(found) >= _BEAM_WIDTH:
+            if len(found) >= tuning.BEAM_WIDTH:
                 break
         return list(found.values())
 
@@ -162,7 +155,7 @@ def schedule_items(
     paths, sizes, building, done = [_Path(0, axes)], [prod(axes.values())], 0.0, 0
     for item in items:
         done += isinstance(item, tuple)
-        later = blocks[done : done + _LOOKAHEAD]
+        later = blocks[done : done + tuning.LOOKAHEAD]
         if isinstance(item, tuple):
             paths = scheduler.after_block(paths, *item, later)
             building += scheduler.building_time(*item)

@@ -16,12 +16,9 @@ import numpy as np
 
 from tfqnn.compiler.paulis import all_bits, as_masks, parity_signs
 from tfqnn.compiler.readouts import X, Y, Z
-from tfqnn.planning import cost
+from tfqnn.planning import cost, tuning
 
 STRINGS_PER_GROUP = 4
-_MOST_IDLE_AXES = 6
-# A Gram matrix sums over at most this many axes at a time, which keeps its operand in the cache.
-_SUMMED_AXES = 13
 
 
 class Strings(NamedTuple):
@@ -75,7 +72,7 @@ def choose_windows(strings: Strings, batch: int) -> Iterator[Window]:
     acting = strings.flips | strings.signs
     axes = acting.shape[1]
     idle_after = np.array([np.roll(acting, turn, axis=1)[:, ::-1].argmax(axis=1) for turn in range(axes)])
-    lengths = np.arange(min(_MOST_IDLE_AXES, axes - min(axes, STRINGS_PER_GROUP)) + 1)
+    lengths = np.arange(min(tuning.MOST_IDLE_AXES, axes - min(axes, STRINGS_PER_GROUP)) + 1)
     fits = idle_after[:, None] >= lengths[:, None]
     while (counts := fits.sum(axis=2)).any():
         totals = np.transpose([reading_time(counts[:, idle], idle, axes, batch) for idle in lengths])
@@ -140,7 +137,7 @@ def line_up(strings: Strings, window: Window) -> Cosets:
         free, missing = np.array([2**bit for bit in reversed(range(axes)) if bit not in pivots], int), size - len(basis)
         # Empty slots flip a free axis each, so that all groups have one shape.
         own_flips, own_signs = np.append(flips[members], free[:missing]), np.pad(signs[members], (0, missing))
-        cut = max(missing, len(free) + size + window.idle - _SUMMED_AXES)
+        cut = max(missing, len(free) + size + window.idle - tuning.SUMMED_AXES)
         high, low = (all_bits(len(bits)) @ bits for bits in (free[missing:cut], free[cut:]))
         leading = _orbit(high, own_flips, own_signs, 2**axes).T[:, :, None]
         trailing = _orbit(low, 0 * own_flips, own_signs, 2**axes)[None]

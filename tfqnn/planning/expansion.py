@@ -9,10 +9,7 @@ import numpy as np
 from tfqnn.compiler.paulis import WIDEST_ANALYSED, ZERO, PauliSet, advance, transfer
 from tfqnn.compiler.program import Program, Rotation
 from tfqnn.compiler.readouts import IDENTITY, Z
-
-# Beyond these the polynomial would not be the fastest plan, so the search for it stops.
-_MOST_MONOMIALS = 8192
-_MOST_WORK = 20_000_000
+from tfqnn.planning import tuning
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +79,7 @@ def expand(program: Program) -> Polynomial | None:
             kept = abs(amplitudes) > ZERO
             paths, origins, amplitudes = paths[first[kept]], origins[first[kept]], amplitudes[kept]
         work += paths.size
-        if len(paths) > _MOST_MONOMIALS or work > _MOST_WORK:
+        if len(paths) > tuning.MOST_MONOMIALS or work > tuning.MOST_EXPANDED_ENTRIES:
             return None
     survives = np.isin(paths[:, :width], (IDENTITY, Z)).all(axis=1)
     choices = paths[survives, width:][:, ::-1].reshape(np.count_nonzero(survives), count)

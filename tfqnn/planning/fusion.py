@@ -9,10 +9,7 @@ from typing import NamedTuple
 
 from tfqnn.compiler.ordering import Frontier, stages
 from tfqnn.compiler.program import Operation, Rotation
-
-# A longer block would lengthen the chain of products that builds every block.
-MOST_ROTATIONS = 24
-_CHOICES = 8
+from tfqnn.planning import tuning
 
 
 def _units(operations: Sequence[Operation]) -> list[list[Operation]]:
@@ -65,14 +62,14 @@ def _best_group(frontier: Frontier[Operation], width: int) -> list[int]:
     while beam:
         with_room = []
         for qubits in beam:
-            for index in frontier.ready(candidates[qubits].passed)[:_CHOICES]:
+            for index in frontier.ready(candidates[qubits].passed)[: tuning.FUSION_CHOICES]:
                 larger = qubits.union(operations[index].qubits)
                 if len(larger) > width or larger in candidates:
                     continue
                 candidates[larger] = candidate_on(larger)
                 if len(larger) < width:
                     with_room.append(larger)
-        beam = sorted(with_room, key=lambda qubits: -candidates[qubits].progress)[:_CHOICES]
+        beam = sorted(with_room, key=lambda qubits: -candidates[qubits].progress)[: tuning.FUSION_CHOICES]
     return max(candidates.values(), key=lambda candidate: candidate.progress).taken
 
 
@@ -107,7 +104,7 @@ class _OpenBlock:
             # Fixed operations multiply into one constant matrix, which may be as wide as the widest of them.
             return not (is_too_wide and self.rotations)
         needs_new_run = holds_data and not self.room_in_run
-        is_full = self.rotations == MOST_ROTATIONS or (needs_new_run and self.runs == self.most_runs)
+        is_full = self.rotations == tuning.MOST_ROTATIONS or (needs_new_run and self.runs == self.most_runs)
         return not (is_too_wide or is_full)
 
     def add(self, operation: Operation, holds_data: bool) -> None:

@@ -6,15 +6,13 @@ from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
-# A loop has overheads of its own, so it must spare this many steps.
-_FEWEST_SPARED = 40
-_LONGEST_PERIOD = 200
+from tfqnn.planning import tuning
 
 
 def _best_repeat(codes: np.ndarray) -> tuple[int, int, int]:
     """The (start, period, count) that spares the most steps."""
     best = (0, len(codes), 1)
-    for period in range(1, min(_LONGEST_PERIOD, len(codes) // 2) + 1):
+    for period in range(1, min(tuning.LONGEST_PERIOD, len(codes) // 2) + 1):
         breaks = np.flatnonzero(np.concatenate([[True], codes[period:] != codes[:-period], [True]]))
         longest = int(np.diff(breaks).argmax())
         count = int(breaks[longest + 1] - breaks[longest] - 1) // period + 1
@@ -25,7 +23,7 @@ def _best_repeat(codes: np.ndarray) -> tuple[int, int, int]:
 
 def _stretches(codes: np.ndarray, offset: int) -> Iterator[tuple[int, int, int]]:
     start, period, count = _best_repeat(codes)
-    if period * (count - 1) < _FEWEST_SPARED:
+    if period * (count - 1) < tuning.FEWEST_SPARED:
         yield from [(offset, len(codes), 1)] * (len(codes) > 0)
         return
     end = start + period * count

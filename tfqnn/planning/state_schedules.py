@@ -13,7 +13,7 @@ from tfqnn.compiler.ordering import Frontier, stages
 from tfqnn.compiler.paulis import PAULI_MATRICES, ZERO, about_z, by_kind, commuting_axes
 from tfqnn.compiler.program import CNOT, HADAMARD, Gate, Operation, Program, Rotation, idle_gates
 from tfqnn.compiler.readouts import X, Z
-from tfqnn.planning import cost
+from tfqnn.planning import cost, tuning
 from tfqnn.planning.axis_order import Item, schedule_items
 from tfqnn.planning.blocks import AMPLITUDES, IMAGINARY, Block
 from tfqnn.planning.cost import Workload
@@ -23,11 +23,6 @@ from tfqnn.planning.moves import Axes
 from tfqnn.planning.schedules import Phase, Schedule, Shuffle
 
 _WHOLE, _UNTOUCHED = np.eye(2), np.eye(2, 1)
-# Wider states are long enough by themselves, and phases would cost a sine per amplitude.
-_WIDEST_ROWS_LAST = 12
-_NARROWEST_CUT = 8
-_LONGEST_SAMPLE = 400
-_WIDEST_TABLE, _MOST_TABLES = 2**14, 2**23  # elements: per rotation, and in all
 
 _Scheduler = Callable[[list[Operation], Axes], Schedule]
 
@@ -140,8 +135,8 @@ def _rows_last(
 
 def _best(schedulers: Sequence[_Scheduler], operations: list[Operation], axes: Axes) -> Schedule:
     """The cheapest of their schedules. A long circuit is judged by its middle, so that planning stays quick."""
-    if len(operations) > _LONGEST_SAMPLE and len(schedulers) > 1:
-        sample = operations[(len(operations) - _LONGEST_SAMPLE) // 2 :][:_LONGEST_SAMPLE]
+    if len(operations) > tuning.LONGEST_SAMPLE and len(schedulers) > 1:
+        sample = operations[(len(operations) - tuning.LONGEST_SAMPLE) // 2 :][: tuning.LONGEST_SAMPLE]
         whole = dict.fromkeys([IMAGINARY, *sorted({qubit for op in operations for qubit in op.qubits})], 2)
         schedulers = [min(schedulers, key=lambda scheduler: scheduler(sample, whole).cost)]
     return min((scheduler(operations, axes) for scheduler in schedulers), key=lambda schedule: schedule.cost)
@@ -151,8 +146,10 @@ def _widths(qubits: int, program: Program, work: Workload) -> tuple[int, ...]:
     """Those worth trying for the blocks. A wider one takes longer to build, and spares passes over the state."""
     elements = work.weight_sets * work.rows * 2 ** (qubits + 1)
     # The widest blocks' tables must not outweigh the states, or memory would grow with depth.
-    suits_widest = elements > 2**15 and len(program.rotations) * _WIDEST_TABLE <= max(_MOST_TABLES, 4 * elements)
-    widths = (2, 3, 4) if elements <= 2**12 else (3, 4, 5) if suits_widest else (3, 4)
+    suits_widest = elements > tuning.LARGE_STATES and len(program.rotations) * tuning.WIDEST_TABLE <= max(
+        tuning.MOST_TABLES, 4 * elements
+    )
+    widths = (2, 3, 4) if elements <= tuning.SMALL_STATES else (3, 4, 5) if suits_widest else (3, 4)
     return tuple(width for width in widths if width <= qubits) or widths[:1]
 
 
@@ -236,7 +233,7 @@ def schedule_state(program: Program, work: Workload, leading: Sequence[int] = ()
     qubits, operations = range(program.width), list(program.operations)
     axes = dict.fromkeys([IMAGINARY, *(qubits if program.takes_state else ())], 2)
     schedules = [_best_rows_first(operations, qubits, axes, program, work, leading)]
-    if program.width <= _WIDEST_ROWS_LAST:
+    if program.width <= tuning.WIDEST_ROWS_LAST:
         ways = (False, True) if program.width > 4 and any(map(_permutes, operations)) else (False,)
         rows_last = partial(_rows_last, program=program, work=work, leading=leading)
         schedulers = [
@@ -244,6 +241,6 @@ def schedule_state(program: Program, work: Workload, leading: Sequence[int] = ()
         ]
         schedules.append(_best(schedulers, operations, axes))
     candidates = [StateSchedule(main, (), 0, main.cost) for main in schedules]
-    if program.width >= _NARROWEST_CUT and not program.takes_state:
+    if program.width >= tuning.NARROWEST_CUT and not program.takes_state:
         candidates.append(_cut(program, work, leading))
     return _fastest(candidates)

@@ -1,9 +1,8 @@
 """Makes small circuits take the paths that the tensor engines keep for others."""
 
 from tfqnn.engines import selection
-from tfqnn.engines.tensor import choice, division, fold, matrices, pauli_sums, state_vector, steps
-from tfqnn.engines.wrappers import parameter_shift
-from tfqnn.planning import state_schedules
+from tfqnn.engines.tensor import choice, pauli_sums
+from tfqnn.planning import state_schedules, tuning
 from tfqnn.planning.methods import Method
 
 
@@ -26,14 +25,10 @@ def force_plan(monkeypatch, method):
 
 def starve_memory(monkeypatch):
     """Makes small inputs take the paths of large ones: chunks, and states that are recomputed."""
-    for module in (division, parameter_shift, pauli_sums):
-        monkeypatch.setattr(module, "CHUNK_ELEMENTS", 8)
-    monkeypatch.setattr(fold, "UNCHUNKED_ELEMENTS", 8)
-    monkeypatch.setattr(state_vector, "_STORED_ELEMENTS", 0)
-    monkeypatch.setattr(division, "_FEWEST_CHUNKS", 1)
-    monkeypatch.setattr(division, "_LANE_ELEMENTS", 1)
-    monkeypatch.setattr(steps, "_STORED_INDICES", 1)
-    monkeypatch.setattr(matrices, "_USES_PER_TABLE", 1)
+    for name in ("CHUNK_ELEMENTS", "UNCHUNKED_ELEMENTS"):
+        monkeypatch.setattr(tuning, name, 8)
+    for name in ("STORED_ELEMENTS", "FEWEST_CHUNKS", "PART_ELEMENTS", "STORED_INDICES", "USES_PER_TABLE"):
+        monkeypatch.setattr(tuning, name, 1)
 
 
 def read_by(monkeypatch, method):

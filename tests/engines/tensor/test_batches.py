@@ -18,14 +18,15 @@ from tests.oracle import (
 )
 from tfqnn.engines.graph import chunks
 from tfqnn.engines.plan import by_batch_size
-from tfqnn.engines.tensor import choice, division, state_vector
+from tfqnn.engines.tensor import choice, state_vector
+from tfqnn.planning import tuning
 from tfqnn.planning.methods import Method
 
 
 @pytest.mark.parametrize("method", [Method.ROWS_FIRST, Method.ROWS_LAST, Method.HALVES])
 def test_lanes_may_be_uneven_or_empty(monkeypatch, method):
     engine, counts, case = force_plan(monkeypatch, method), [], layered_case(8, depth=1)
-    monkeypatch.setattr(division, "_LANE_ELEMENTS", 8 * 2**9)
+    monkeypatch.setattr(tuning, "PART_ELEMENTS", 8 * 2**9)
     monkeypatch.setattr(state_vector, "in_lanes", lambda f, lanes: counts.append(lanes) or chunks.in_lanes(f, lanes))
     layer, x = case.layer(engine=engine), np.random.default_rng(0).uniform(0, 3, (2, 8)).astype("float32")
     assert_matches(layer, case.expected, x)
@@ -51,8 +52,8 @@ def test_an_unknown_batch_may_have_any_size(monkeypatch, method, noise, last, tr
     """Training keeps its first chunk, in lanes, out of the loop. Otherwise all chunks are small, and overlap."""
     engine = force_plan(monkeypatch, method)
     per_row = 64 if noise else 16
-    monkeypatch.setattr(division, "_LANE_ELEMENTS", 11 * per_row)
-    monkeypatch.setattr(division, "CHUNK_ELEMENTS", 8 * per_row)
+    monkeypatch.setattr(tuning, "PART_ELEMENTS", 11 * per_row)
+    monkeypatch.setattr(tuning, "CHUNK_ELEMENTS", 8 * per_row)
     case = layered_case(3, noise=noise)
     case = replace(case, observables=[*case.observables, last(cirq.LineQubit(0))])
     layer, x = case.layer(engine=engine), np.random.default_rng(0).uniform(0, 3, (5, 3)).astype("float32")

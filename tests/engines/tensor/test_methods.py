@@ -12,7 +12,7 @@ from tests.engines.tensor.forcing import force_plan, read_by, starve_memory
 from tests.oracle import Case, assert_case, assert_matches, layered_case, random_observables, value_and_gradients
 from tfqnn.engines.graph import chunks
 from tfqnn.engines.tensor import contraction, steps
-from tfqnn.planning import cost, repeats, state_schedules
+from tfqnn.planning import cost, state_schedules, tuning
 from tfqnn.planning.methods import Method
 from tfqnn.planning.schedules import Shuffle
 
@@ -55,7 +55,7 @@ def test_repeating_layers_run_as_a_loop(monkeypatch, method, noise, starved):
     engine = force_plan(monkeypatch, method)
     if starved:
         starve_memory(monkeypatch)
-    monkeypatch.setattr(repeats, "_FEWEST_SPARED", 4)
+    monkeypatch.setattr(tuning, "FEWEST_SPARED", 4)
     counts = []
     monkeypatch.setattr(
         contraction, "loop", lambda body, count, start: counts.append(count) or chunks.loop(body, count, start)
@@ -131,7 +131,7 @@ def test_a_wide_shallow_circuit_runs_in_separate_cones(engine):
 
 @pytest.mark.parametrize("starved", [False, True])
 def test_loops_give_the_same_eagerly_under_xla_and_exported(monkeypatch, tmp_path, starved):
-    monkeypatch.setattr(repeats, "_FEWEST_SPARED", 4)
+    monkeypatch.setattr(tuning, "FEWEST_SPARED", 4)
     if starved:
         starve_memory(monkeypatch)
     read_by(monkeypatch, "cosets")

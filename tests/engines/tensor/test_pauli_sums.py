@@ -14,7 +14,7 @@ from tests.oracle import (
     random_case,
     random_observables,
 )
-from tfqnn.planning import cosets
+from tfqnn.planning import tuning
 
 
 @pytest.mark.parametrize("starved", [False, True])
@@ -23,7 +23,7 @@ def test_hamiltonians_of_many_terms(monkeypatch, method, starved):
     read_by(monkeypatch, method)
     if starved:
         starve_memory(monkeypatch)
-        monkeypatch.setattr(cosets, "_SUMMED_AXES", 5)
+        monkeypatch.setattr(tuning, "SUMMED_AXES", 5)
     case = layered_case(6)
     qubits = sorted(case.circuit.all_qubits())
     terms = random_observables(np.random.default_rng(0), qubits, count=24)

@@ -14,14 +14,8 @@ import tensorflow as tf
 from tfqnn.engines.graph.devices import without_tf32
 from tfqnn.engines.graph.gradients import custom_gradient, recomputed_gradients
 from tfqnn.engines.graph.tensorflow_internals import may_be_exported
+from tfqnn.planning import tuning
 from tfqnn.planning.cost import UNSHARED_PRODUCT
-
-# Up to this many entries, a product with a matrix of ones and zeros beats a gather and its scattered gradient.
-# It also keeps XLA from computing a sine anew for each place that it is gathered to.
-_DENSE_ENTRIES, _DENSE_ROWS = 2**16, 32
-_SMALL_TRANSPOSITION = 2**12
-_NARROW = 16
-_USUAL_LENGTH = 32  # stands in for an unknown one
 
 
 def constant(values: np.ndarray | Sequence[float] | float, like: tf.Tensor) -> tf.Tensor:
@@ -68,7 +62,7 @@ def transpose(tensor: tf.Tensor, order: Sequence[int] = (1, 0), elements: float 
     moved = [axis for axis in order if tensor.shape[axis] != 1]
     if moved == sorted(moved):
         return tf.reshape(tensor, [size_of(tensor, axis) for axis in order])
-    if (elements or prod(length or _USUAL_LENGTH for length in tensor.shape)) > _SMALL_TRANSPOSITION:
+    if (elements or prod(length or tuning.USUAL_LENGTH for length in tensor.shape)) > tuning.SMALL_TRANSPOSITION:
         return tf.transpose(tensor, order)
     return tf.einsum(f"{ascii_lowercase[: len(order)]}->{''.join(ascii_lowercase[axis] for axis in order)}", tensor)
 
@@ -76,7 +70,10 @@ def transpose(tensor: tf.Tensor, order: Sequence[int] = (1, 0), elements: float 
 def transpose_narrow(matrix: tf.Tensor, axis: int, length: int) -> tf.Tensor:
     """`transpose`, for a matrix whose other axis has about that length. A NaN may spread along `axis`."""
     width = matrix.shape[axis]
-    if not (1 < width <= _NARROW and _SMALL_TRANSPOSITION < width * length <= UNSHARED_PRODUCT / _NARROW):
+    if not (
+        1 < width <= tuning.NARROW_MATRIX
+        and tuning.SMALL_TRANSPOSITION < width * length <= UNSHARED_PRODUCT / tuning.NARROW_MATRIX
+    ):
         return transpose(matrix, elements=width * length)
 
     def times_identity(matrix: tf.Tensor) -> tf.Tensor:  # a product of this size wakes no threads
@@ -97,7 +94,7 @@ def _sum_to(gradient: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
 
 def matmul(left: tf.Tensor, right: tf.Tensor, *, transpose_a: bool = False) -> tf.Tensor:
     """`tf.matmul`, but quicker for small products and their gradients."""
-    shapes = [[length or _USUAL_LENGTH for length in tensor.shape] for tensor in (left, right)]
+    shapes = [[length or tuning.USUAL_LENGTH for length in tensor.shape] for tensor in (left, right)]
     multiply_adds = max(prod(shapes[0]) * shapes[1][-1], prod(shapes[1]) * shapes[0][-1 if transpose_a else -2])
     # oneDNN is also several times slower on many products of a vector and a matrix.
     is_vectors = len(shapes[0]) > 2 and shapes[0][-1 if transpose_a else -2] == 1
@@ -121,7 +118,7 @@ def take(matrix: tf.Tensor, indices: np.ndarray | Sequence[int]) -> tf.Tensor:
     indices, count = np.asarray(indices, np.int32), matrix.shape[0]
     if len(indices) and np.array_equal(indices, indices[0] + np.arange(len(indices))):
         return matrix if len(indices) == count else matrix[indices[0] : indices[-1] + 1]
-    if matrix.shape.rank == 2 and count <= _DENSE_ROWS and count * len(indices) <= _DENSE_ENTRIES:
+    if matrix.shape.rank == 2 and count <= tuning.DENSE_ROWS and count * len(indices) <= tuning.DENSE_ENTRIES:
         return matmul(constant(indices[:, None] == np.arange(count), matrix), matrix)
     return _dense_gradient(matrix, indices)
 
@@ -138,7 +135,7 @@ def scatter(
     matrix: tf.Tensor, indices: np.ndarray, count: int, product: Callable[..., tf.Tensor] = matmul
 ) -> tf.Tensor:
     """Adds each row of the matrix to row `indices[i]` of `count` rows of zeros."""
-    if count * len(indices) <= _DENSE_ENTRIES and matrix.shape.rank == 2:
+    if count * len(indices) <= tuning.DENSE_ENTRIES and matrix.shape.rank == 2:
         return product(constant(np.arange(count)[:, None] == indices, matrix), matrix)
     return tf.math.unsorted_segment_sum(matrix, indices, count)
 

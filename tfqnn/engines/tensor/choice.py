@@ -14,10 +14,11 @@ from tfqnn.engines.tensor.density import plan_density
 from tfqnn.engines.tensor.fold import plan_folded
 from tfqnn.engines.tensor.state_vector import plan_state_vector
 from tfqnn.engines.wrappers.readouts import from_expectations
+from tfqnn.planning import tuning
 from tfqnn.planning.cost import ELEMENTWISE, Workload
 
+# No machine holds a wider one, so it is refused before it is planned.
 _WIDEST_PAULI_TENSOR = 64
-_MANY_AMPLITUDES = 2**15
 
 
 def _pauli_plans(program: Program, work: Workload, wants_density: bool) -> Iterator[Plan | None]:
@@ -69,8 +70,11 @@ def _whole_by_either(program: Program, work: Workload) -> Plan:
     if suits_paulis and _widest_operation(program) <= WIDEST_CHANNEL:
         # A pure state's density matrix only wins where the state vectors are large and the circuit is shallow.
         entanglers = sum(len(operation.qubits) > 1 for operation in program.operations)
-        is_large = program.width > 12 or work.rows * work.weight_sets * 2**program.width >= _MANY_AMPLITUDES
-        wants_density = is_large and entanglers <= 3 * program.width
+        is_large = (
+            program.width > tuning.NARROW_STATE
+            or work.rows * work.weight_sets * 2**program.width >= tuning.MANY_AMPLITUDES
+        )
+        wants_density = is_large and entanglers <= tuning.SHALLOW_ENTANGLERS * program.width
         plans += [plan.on_engine("pauli") for plan in _pauli_plans(program, work, wants_density) if plan]
     # A state vector is at least written, squared and summed.
     least = max(UNBEATABLE, work.rows * work.weight_sets * 2.0 ** min(program.width + 1, 900) * 3 * ELEMENTWISE)

@@ -16,17 +16,14 @@ from tfqnn.engines.graph.encodings import coordinates, outer, waves_of
 from tfqnn.engines.graph.tensors import constant, multiply, plain_product, size_of
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.tensor.contraction import contract
-from tfqnn.engines.tensor.division import CACHED_ELEMENTS, UNCHUNKED_ELEMENTS, divide_rows, threads
+from tfqnn.engines.tensor.division import divide_rows, threads
 from tfqnn.engines.tensor.matrices import BlockMatrices
 from tfqnn.engines.tensor.readout import by_group
-from tfqnn.planning import cost
+from tfqnn.planning import cost, tuning
 from tfqnn.planning.blocks import OBSERVABLES
 from tfqnn.planning.cost import Workload
 from tfqnn.planning.methods import Method
 from tfqnn.planning.pauli_schedules import OUTPUT, schedule_fold, term_positions
-
-# Each triples the coefficients. Beyond this the fold cannot win, and would only take long to plan.
-_MOST_ENCODED_QUBITS = 15
 
 
 def _split_point(lengths: list[int], results: int) -> int:
@@ -36,7 +33,7 @@ def _split_point(lengths: list[int], results: int) -> int:
 
 def plan_folded(program: Program, work: Workload) -> Plan | None:
     encoded = {qubit for turn in program.rotations if program.holds_data(turn) for qubit in turn.qubits}
-    if not 0 < len(encoded) <= _MOST_ENCODED_QUBITS or (fold := schedule_fold(program, work)) is None:
+    if not 0 < len(encoded) <= tuning.MOST_ENCODED_QUBITS or (fold := schedule_fold(program, work)) is None:
         return None
     schedule = fold.schedule
     qubits = [axis for axis in schedule.axes if axis != OUTPUT]
@@ -47,8 +44,10 @@ def plan_folded(program: Program, work: Workload) -> Plan | None:
     division = divide_rows(work, per_row, 2 * per_row)
     kept = schedule.total + 3 * schedule.largest
     weight_sets = work.weight_sets
-    if weight_sets * kept > 2 * UNCHUNKED_ELEMENTS:
-        weight_sets = max(1, min(UNCHUNKED_ELEMENTS // kept, threads() * CACHED_ELEMENTS // schedule.largest))
+    if weight_sets * kept > 2 * tuning.UNCHUNKED_ELEMENTS:
+        weight_sets = max(
+            1, min(tuning.UNCHUNKED_ELEMENTS // kept, threads() * tuning.CACHED_ELEMENTS // schedule.largest)
+        )
 
     @cache
     def matrices() -> BlockMatrices:

@@ -11,12 +11,10 @@ import tensorflow as tf
 
 from tfqnn.compiler.program import Program
 from tfqnn.engines.graph.tensors import constant, matmul, size_of, take, transpose
+from tfqnn.planning import tuning
 from tfqnn.planning.blocks import Factor, Representation, Tabulator
 from tfqnn.planning.cost import Workload
 from tfqnn.planning.schedules import Product
-
-# A table that serves this many factors gets a product of its own, rather than a copy for each.
-_USES_PER_TABLE = 12
 
 
 def _padded(arrays: Sequence[np.ndarray], shape: Sequence[int]) -> np.ndarray:
@@ -59,7 +57,7 @@ class _Factors:
         """(angles, batch) to (factors, batch, dimension, dimension)."""
         values, count = self.sinusoids(angles), len(self.uses)
         tables = self.distinct.reshape(*self.distinct.shape[:2], -1)
-        if count < _USES_PER_TABLE * len(tables):
+        if count < tuning.USES_PER_TABLE * len(tables):
             flat = matmul(values, tf.reshape(self.tables(angles), [count, *tables.shape[1:]]), transpose_a=True)
         else:
             order = np.argsort(self.uses, kind="stable")

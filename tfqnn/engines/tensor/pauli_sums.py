@@ -13,11 +13,8 @@ from tfqnn.compiler.readouts import Y
 from tfqnn.engines.graph.chunks import in_chunks
 from tfqnn.engines.graph.gradients import custom_gradient
 from tfqnn.engines.graph.tensors import constant, matmul, multiply, size_of, take, transpose
-from tfqnn.engines.tensor.division import CHUNK_ELEMENTS
-from tfqnn.planning import cost
+from tfqnn.planning import cost, tuning
 from tfqnn.planning.cosets import Cosets, Strings, Window, choose_windows, line_up, reading_time
-
-_MOST_DENSE_ENTRIES = 2**22
 
 
 def _group_values(cosets: Cosets, rows: tf.Tensor, batch: int) -> tf.Tensor:
@@ -49,7 +46,7 @@ def _group_values(cosets: Cosets, rows: tf.Tensor, batch: int) -> tf.Tensor:
         return tf.reduce_sum(tf.reduce_sum(grams, 2, keepdims=True) * readers, 3)
 
     table = tf.reshape(rows, [-1, columns])
-    values = in_chunks(read, tf.range(groups), [table], max(1, CHUNK_ELEMENTS // elements), axis=1)
+    values = in_chunks(read, tf.range(groups), [table], max(1, tuning.CHUNK_ELEMENTS // elements), axis=1)
     return tf.reshape(values, [count, cosets.members.size])
 
 
@@ -88,11 +85,11 @@ def _by_matrices(terms: np.ndarray, combination: np.ndarray, parts: tf.Tensor, b
         images = matmul(tf.reshape(parts, [-1, length]), tf.reshape(own, [length, count * length]))
         return tf.reduce_sum(tf.reduce_sum(tf.reshape(images, [-1, 2, count, length]) * mixed[:, :, None], 3), 1)
 
-    return in_chunks(read, tf.range(outputs), [parts, mixed], max(1, CHUNK_ELEMENTS // (2 * batch * length)))
+    return in_chunks(read, tf.range(outputs), [parts, mixed], max(1, tuning.CHUNK_ELEMENTS // (2 * batch * length)))
 
 
 def _dense_time(outputs: int, length: int, batch: int) -> float:
-    if outputs * length**2 > _MOST_DENSE_ENTRIES:
+    if outputs * length**2 > tuning.MOST_OBSERVABLE_ENTRIES:
         return float("inf")
     return cost.product(outputs, length, length, 2 * batch, 1) * 2 / 3 + outputs * batch * length * 4 * cost.ELEMENTWISE
 

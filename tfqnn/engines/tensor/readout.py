@@ -12,12 +12,9 @@ from tfqnn.compiler.program import Program
 from tfqnn.compiler.readouts import Expectations, Probabilities, StateVector, X, Y, Z
 from tfqnn.engines.graph.tensors import constant, matmul, size_of, transpose
 from tfqnn.engines.tensor.pauli_sums import read_pauli_sums
+from tfqnn.planning import tuning
 from tfqnn.planning.blocks import IMAGINARY
 from tfqnn.planning.moves import transpositions
-
-# Signs are tabulated for this many axes at a time.
-_TABULATED_AXES = 13
-_SPLIT_AXES = 10
 
 
 def is_diagonal(program: Program) -> bool:
@@ -38,10 +35,10 @@ def combine(program: Program, expectations: tf.Tensor) -> tf.Tensor:
 
 def _z_strings(program: Program, states: tf.Tensor, axes: Sequence[int]) -> tf.Tensor:
     masks, squares = _on_axes(program, axes) == Z, states * states
-    if len(axes) <= _TABULATED_AXES:
+    if len(axes) <= tuning.TABULATED_AXES:
         return matmul(squares, constant(parity_signs(masks).T @ program.combination, states))
     # A term's signs are a product of those on the leading and on the trailing axes.
-    trailing = max(_SPLIT_AXES, len(axes) // 2)
+    trailing = max(tuning.SPLIT_AXES, len(axes) // 2)
     partial = matmul(tf.reshape(squares, [-1, 2**trailing]), constant(parity_signs(masks[:, -trailing:]).T, states))
     partial = tf.reshape(partial, [-1, 2 ** (len(axes) - trailing), len(masks)])
     return combine(program, tf.reduce_sum(partial * constant(parity_signs(masks[:, :-trailing]).T, states), 1))

@@ -24,7 +24,7 @@ from tfqnn.engines.tensor.division import divide_states
 from tfqnn.engines.tensor.matrices import BlockMatrices
 from tfqnn.engines.tensor.readout import by_group, by_weight_set, is_diagonal, leading_axes, read_columns, read_states
 from tfqnn.engines.tensor.steps import phase_shape
-from tfqnn.planning import cost
+from tfqnn.planning import cost, tuning
 from tfqnn.planning.blocks import AMPLITUDES, IMAGINARY
 from tfqnn.planning.cosets import STRINGS_PER_GROUP
 from tfqnn.planning.cost import Workload
@@ -33,8 +33,6 @@ from tfqnn.planning.state_schedules import StateSchedule, schedule_state
 
 # An index into the state must fit in 32 bits.
 WIDEST = 29
-# Storing states saves one product in four. Beyond this many elements they are recomputed, so depth costs no memory.
-_STORED_ELEMENTS = 2**24
 # States alive at once in the backward pass: the state, its gradient, and each of them one step further.
 _LIVE_STATES = 6
 # Reading X and Y holds signed, rotated and gathered copies too, and more for each window of terms.
@@ -146,7 +144,7 @@ def plan_state_vector(program: Program, work: Workload) -> Plan:
     row_matrices = work.weight_sets * sum(2 * prod(step.shape) for step in products if step.per_row)
     stored = work.weight_sets * sum(each.total for each in schedules)
     division = divide_states(work, elements, _LIVE_STATES * elements + row_matrices)
-    if not (undo := stored * division.live_rows > _STORED_ELEMENTS):
+    if not (undo := stored * division.live_rows > tuning.STORED_ELEMENTS):
         division = divide_states(work, elements, stored + row_matrices)
     evolution = _Evolution(program, schedule, part)
 

@@ -12,13 +12,12 @@ import numpy as np
 import tensorflow as tf
 
 from tfqnn.engines.graph.tensors import multiply
+from tfqnn.planning import tuning
 from tfqnn.planning.blocks import IMAGINARY
 from tfqnn.planning.moves import Transposition
 from tfqnn.planning.schedules import Phase, Product, Shuffle, Step
 
 Operands = Sequence[tf.Tensor]
-# More indices than this are computed when they are needed, so that a graph does not grow with the state.
-_STORED_INDICES = 2**13
 
 
 @dataclass(frozen=True)
@@ -174,7 +173,7 @@ class _GatherAxes(_WithoutOperands):
             lengths, order = lengths[order], np.argsort(order).tolist()
         strides = lengths.prod() // lengths.cumprod()
         offsets = [np.arange(lengths[axis], dtype=np.int32) * int(strides[axis]) for axis in order]
-        if lengths.prod() <= _STORED_INDICES:
+        if lengths.prod() <= tuning.STORED_INDICES:
             return reduce(np.add.outer, offsets).ravel()
         cut = int(abs(np.log(lengths[order].cumprod()[:-1] ** 2 / lengths.prod())).argmin()) + 1
         high, low = (reduce(np.add.outer, part).ravel() for part in (offsets[:cut], offsets[cut:]))

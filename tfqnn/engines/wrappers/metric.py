@@ -21,7 +21,7 @@ from tfqnn.engines.graph.tensors import constant, size_of, take, transpose
 from tfqnn.engines.options import NaturalGradient, Options
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.table import AUTO
-from tfqnn.engines.tensor.division import CHUNK_ELEMENTS
+from tfqnn.planning import tuning
 from tfqnn.planning.cost import Workload
 
 
@@ -79,7 +79,7 @@ def _full(program: Program, work: Workload) -> tuple[list[Rotation], Plan]:
     separated, trees, _ = separate_angles(weights_as_features(program))
     turns = np.zeros((len(trees), 1 + len(rotations)))
     turns[[program.rotations.index(rotation) for rotation in rotations], 1 + np.arange(len(rotations))] = np.pi
-    chunk = max(1, CHUNK_ELEMENTS // (turns.shape[1] * 2 ** (program.width + 1)))
+    chunk = max(1, tuning.CHUNK_ELEMENTS // (turns.shape[1] * 2 ** (program.width + 1)))
     states = plan_exact(separated, replace(work, rows=min(chunk, work.rows) * turns.shape[1], most_rows=None))
 
     def metric(angles: tf.Tensor) -> tf.Tensor:

@@ -20,14 +20,14 @@ from tfqnn.engines.graph.chunks import loop
 from tfqnn.engines.graph.gradients import custom_gradient
 from tfqnn.engines.graph.tensors import size_of
 from tfqnn.engines.plan import Plan, Planner, subseed
-from tfqnn.engines.tensor.division import CHUNK_ELEMENTS, UNCHUNKED_ELEMENTS
+from tfqnn.planning import tuning
 from tfqnn.planning.cost import Workload
 
 
 def shifts_at_once(count: int, plan: Plan, work: Workload) -> int:
     """How many of `count` pairs of shifted runs to put in one call."""
-    by_memory = UNCHUNKED_ELEMENTS * work.itemsize / plan.memory
-    by_inputs = CHUNK_ELEMENTS / (work.rows * work.weight_sets * max(count, 1))
+    by_memory = tuning.UNCHUNKED_ELEMENTS * work.itemsize / plan.memory
+    by_inputs = tuning.CHUNK_ELEMENTS / (work.rows * work.weight_sets * max(count, 1))
     calls = -(-count // max(1, int(min(by_memory, by_inputs))))
     return -(-count // max(calls, 1))
 
