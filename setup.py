@@ -23,6 +23,7 @@ setup(
         "keras-tuner>=1.4.7",
         "matplotlib",
         "networkx",
+        "numba>=0.61",
         "numpy>=2",
         f"qsimcirq>=0.22; {HAS_QSIM}",
         "ply",  # Cirq's QASM parser imports it

@@ -197,7 +197,7 @@ def test_every_readout_from_every_start(engine, kind, takes_state):
     layer = case.layer()
     layer.build((2, len(case.inputs)))
     program = replace(layer.simulation.ideal, readout=readout, **({"start": GivenState()} if takes_state else {}))
-    plan = ENGINES[engine].planner(Options(engine))(program, Workload(rows=2))
+    plan = ENGINES[engine].planner(Options(engine))(program, Workload(rows=2, may_call_python=True))
 
     def expected(w):
         values = [dict(zip([*case.weights, *case.inputs], [*w, *row], strict=False)) for row in x]

@@ -11,7 +11,6 @@ import tfqnn
 from tests.oracle import GATES, random_case
 from tfqnn.engines.external.providers import needs_of
 from tfqnn.layers import PQC, CircuitLayer
-from tfqnn.planning.cost import Workload
 
 A, B, C = cirq.LineQubit.range(3)
 X, W = sympy.symbols("x w")
@@ -28,13 +27,6 @@ class Recorder(cirq.Sampler):
     def run_sweep(self, program, params, repetitions=1):
         self.calls.append((program, list(cirq.to_resolvers(params)), repetitions))
         return self.edit(self.simulator.run_sweep(program, params, repetitions))
-
-
-def run_eagerly(layer, x):
-    """The layer's simulation, outside any graph."""
-    layer.build(x.shape)
-    features, weights = tf.constant(x.T[:, None], tf.float32), tf.reshape(layer.kernel, [-1, 1, 1])
-    return layer.simulation.run(Workload(len(x), 1, 1, "float32"), features, weights, None)
 
 
 def assert_ideal(sampler, x, shots=4000, **options):
@@ -127,7 +119,7 @@ def with_bits(change):
 )
 def test_malformed_results_are_refused(edit, message):
     with pytest.raises(RuntimeError, match=message):
-        run_eagerly(CircuitLayer(SMALL, [X], cirq.Z(A), engine=Recorder(edit), shots=5), ROWS[:, :1])
+        CircuitLayer(SMALL, [X], cirq.Z(A), engine=Recorder(edit), shots=5)(ROWS[:, :1])
 
 
 def test_the_providers_exception_comes_through():
@@ -139,7 +131,7 @@ def test_the_providers_exception_comes_through():
 
     layer = CircuitLayer(SMALL, [X], cirq.Z(A), engine=Recorder(refuse), shots=5)
     with pytest.raises(QuotaError, match="out of credit"):
-        run_eagerly(layer, ROWS[:, :1])
+        layer(ROWS[:, :1])
     with pytest.raises(tf.errors.OpError, match="QuotaError: out of credit"):
         tf.function(layer)(ROWS[:, :1])
 
@@ -168,6 +160,15 @@ def test_a_fit_calls_in_a_fixed_order_and_shifts_only_what_it_needs(trains_befor
     assert sorted(points for _, points in step) == sorted([2, 8, *[4] * trains_before] * 3)
 
 
+def test_a_tape_shifts_only_what_it_watches():
+    sampler = Recorder()
+    layer = CircuitLayer(SMALL + cirq.rz(W)(A), [X], cirq.Z(A), engine=sampler, shots=10)
+    with tf.GradientTape() as tape:
+        y = layer(ROWS[:, :1])
+    tape.gradient(y, layer.kernel)
+    assert [len(points) for _, points, _ in sampler.calls] == [2, 8]
+
+
 def test_googles_virtual_machine():
     google = pytest.importorskip("cirq_google")
     engine = google.engine.create_default_noisy_quantum_virtual_machine(
@@ -177,7 +178,7 @@ def test_googles_virtual_machine():
     assert_ideal(sampler, ROWS[:1], ansatz="sim14", qubits=line)  # a ring, so it needs swaps
     assert needs_of(sampler).max_repetitions == google.engine.engine_validator.MAX_TOTAL_REPETITIONS
     with pytest.raises(ValueError, match="not on device"):
-        run_eagerly(CircuitLayer(SMALL, [X], cirq.Z(A), engine=sampler, shots=5), ROWS[:, :1])
+        CircuitLayer(SMALL, [X], cirq.Z(A), engine=sampler, shots=5)(ROWS[:, :1])
 
 
 class OfflineIonQ:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache, reduce, wraps
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import cirq
 import numpy as np
@@ -167,6 +167,38 @@ def parity_signs(masks: np.ndarray) -> np.ndarray:
 def as_masks(bits: np.ndarray) -> np.ndarray:
     """The number that each bit string spells, first bit highest."""
     return bits @ 2 ** np.arange(bits.shape[-1])[::-1]
+
+
+def reduced(mask: int, basis: Sequence[int]) -> int:
+    """What Gaussian elimination leaves of a bit mask. Each vector of the basis must be reduced by those before it."""
+    for vector in basis:
+        mask = min(mask, mask ^ vector)
+    return mask
+
+
+def as_real(matrices: np.ndarray) -> np.ndarray:
+    """What complex matrices do to the real parts of a vector followed by its imaginary parts."""
+    return np.block([[matrices.real, -matrices.imag], [matrices.imag, matrices.real]])
+
+
+class SignedPermutations(NamedTuple):
+    """Each takes |i> to `factor` |i ^ flips>, negated if `i` has an odd number of the bits of `signs`."""
+
+    flips: np.ndarray
+    signs: np.ndarray
+    factors: np.ndarray
+
+    @classmethod
+    def of(cls, terms: np.ndarray, imaginary: int | None = None) -> SignedPermutations:
+        """Pauli strings as real matrices.
+
+        Y is iXZ, so a string with an odd number of them lacks a factor i. If a column of the terms stands for the
+        `imaginary` axis of the amplitudes, that factor acts there, as XZ.
+        """
+        flips, signs, count_of_y = np.isin(terms, (X, Y)), np.isin(terms, (Y, Z)), (terms == Y).sum(axis=1)
+        if imaginary is not None:
+            flips[:, imaginary] = signs[:, imaginary] = count_of_y % 2 == 1
+        return cls(flips, signs, (-1.0) ** (count_of_y // 2))
 
 
 def all_bits(width: int) -> np.ndarray:

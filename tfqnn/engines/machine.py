@@ -36,6 +36,19 @@ class Machine:
         return joblib.cpu_count()
 
     @cached_property
+    def vector_bytes(self) -> int:
+        """The width of the vectors in the code that Numba makes, which `NUMBA_CPU_NAME` can hold to AVX2's."""
+        from llvmlite import binding
+        from numba import config
+
+        features = config.CPU_FEATURES
+        if features is None:
+            features = binding.get_host_cpu_features().flatten()
+        if "+avx512f" in features.split(",") and (config.CPU_NAME is None or config.CPU_FEATURES):
+            return 64
+        return 32 if "+avx" in features.split(",") else 16
+
+    @cached_property
     def _container_limits(self) -> list[int]:
         """The limits of this process's control group and of those above it, in either version of Linux's files."""
         limits = []

@@ -48,8 +48,8 @@ class Probe:
     def _columns(self, rows: np.ndarray) -> tf.Tensor:
         return tf.constant(np.transpose(rows)[:, None], self._dtype)
 
-    def _work(self, rows: int, filters: int = 1) -> Workload:
-        return Workload(rows, filters=filters, dtype=self._dtype)
+    def _work(self, rows: int, filters: int = 1, *, is_training: bool = False) -> Workload:
+        return Workload(rows, filters=filters, dtype=self._dtype, is_training=is_training, may_call_python=True)
 
     def states(self, features: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The ideal circuit's state for each row of features and of weights, up to a phase: (rows, 2**qubits)."""
@@ -61,9 +61,10 @@ class Probe:
     def gradients(self, features: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The slopes of the outputs' sum on one row of features, for each row of weights: (rows, weights)."""
         filters = self._columns(weights)
+        work = self._work(1, len(weights), is_training=True)
         with tf.GradientTape() as tape:
             tape.watch(filters)
-            outputs = self._simulation.run(self._work(1, len(weights)), self._columns(features[None]), filters, None)
+            outputs = self._simulation.run(work, self._columns(features[None]), filters, None)
         return tf.convert_to_tensor(tape.gradient(outputs, filters)).numpy()[:, 0].T
 
     def metrics(self, features: np.ndarray, weights: np.ndarray, approximation: str) -> np.ndarray:

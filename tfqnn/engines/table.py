@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
@@ -11,11 +11,13 @@ import cirq
 
 from tfqnn.compiler.program import Program
 from tfqnn.compiler.readouts import Expectations, Probabilities, StateVector
+from tfqnn.engines.auto import plan_automatically
 from tfqnn.engines.external.qsim import import_qsim, plan_qsim
 from tfqnn.engines.external.sampler import plan_sampler
 from tfqnn.engines.external.tfq import import_tfq, plan_tfq
+from tfqnn.engines.native.bridge.plans import plan_natively
 from tfqnn.engines.plan import Plan, Planner
-from tfqnn.engines.tensor.choice import plan_by_paulis, plan_by_state_vectors, plan_by_tensors
+from tfqnn.engines.tensor.choice import plan_by_paulis, plan_by_state_vectors
 from tfqnn.engines.wrappers.readouts import from_expectations
 from tfqnn.planning.cost import Workload
 
@@ -37,6 +39,7 @@ class Engine:
         float64: It computes in float64 if asked to.
         exports: Its graphs can be exported, and compiled by XLA.
         draws_shots: It gives measured frequencies, where the others give probabilities.
+        native: In which graphs it may call the native engine. In the others it runs on the tensor engines.
         load: Imports what it needs, or says how to install that.
     """
 
@@ -49,6 +52,7 @@ class Engine:
     float64: bool = True
     exports: bool = True
     draws_shots: bool = False
+    native: Literal["never", "where it is safe", "wherever it can"] = "never"
     load: Callable[[], object] = lambda: None
 
 
@@ -61,9 +65,12 @@ def _on_sampler(options: Options) -> Planner:
 
 
 _EVERY_READOUT = (Expectations, Probabilities, StateVector)
-AUTO = Engine("auto", lambda _: plan_by_tensors, "exact", readouts=_EVERY_READOUT, takes_states=True)
+AUTO = Engine(
+    "auto", lambda _: plan_automatically, "exact", readouts=_EVERY_READOUT, takes_states=True, native="where it is safe"
+)
 _ROWS = (
     AUTO,
+    replace(AUTO, name="native", planner=lambda _: plan_natively, native="wherever it can"),
     Engine("state_vector", lambda _: plan_by_state_vectors, "refused", readouts=_EVERY_READOUT, takes_states=True),
     Engine("pauli", lambda _: plan_by_paulis, "exact"),
     Engine(

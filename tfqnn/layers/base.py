@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,9 +16,11 @@ from tfqnn.circuits import Template
 from tfqnn.circuits.symbols import substitute
 from tfqnn.compiler.frontend.realization import Realization, noisy_circuit
 from tfqnn.compiler.frontend.source import Source
+from tfqnn.engines.graph.tensorflow_internals import refuse_export
 from tfqnn.engines.options import NaturalGradient, Options
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.simulation import Simulation
+from tfqnn.layers.dispatch import Dispatcher
 from tfqnn.layers.draws import SeedSequence
 from tfqnn.layers.explanation import explain, warn_of_idle_parts
 from tfqnn.layers.precision import angle_dtype
@@ -40,7 +42,7 @@ class _Compiled:
     simulation: Simulation
     features: int
     input_shape: Shape
-    functions: dict[Hashable, Callable[..., tf.Tensor]] = field(default_factory=dict)
+    dispatcher: Dispatcher
 
     @cached_property
     def circuit_mark(self) -> np.ndarray:
@@ -143,10 +145,12 @@ class QuantumLayer(keras.layers.Layer):
 
     def _compile(self, source: Source, features: int, input_shape: Shape, realization: Realization | None) -> None:
         simulation = Simulation(source, self.options, realization)
-        self._check_plan(simulation.plan(self._workload(input_shape)))  # refuses now what would fail in the first call
+        dispatcher = Dispatcher(simulation)
+        # Refuses now what would fail in the first call.
+        self._check_plan(simulation.plan(dispatcher.usual(self._workload(input_shape))))
         if simulation.realization is not None and realization is None:
             configs.check_noisy_circuits(simulation.realization)
-        self._compiled = _Compiled(simulation, features, tuple(input_shape))
+        self._compiled = _Compiled(simulation, features, tuple(input_shape), dispatcher)
 
     def _build_circuit(self, features: int, input_shape: Shape, kernel_sets: tuple[int, ...] = ()) -> None:
         saved = self._saved if self._saved and self._saved.features == features else Built(features, None, None)
@@ -182,26 +186,6 @@ class QuantumLayer(keras.layers.Layer):
             realization = built.simulation.realization if keeps_noise else None
             self._compile(built.simulation.source, built.features, built.input_shape, realization)
 
-    def _traced(self, inputs: tf.Tensor) -> Callable[..., tf.Tensor]:
-        """A graph for eager calls. A power of two has its own; other batch sizes share one up to a power of four."""
-        exact = inputs.shape[0] if inputs.shape[0].bit_count() == 1 else None
-        batch = exact or 4 ** ((max(inputs.shape[0], 1) - 1).bit_length() + 1 >> 1)
-        shape, functions = (batch, *inputs.shape[1:]), self._built.functions
-        key = (shape, exact, inputs.dtype)
-        if key not in functions:
-            work = self._workload(shape)
-            specs = [tf.TensorSpec([exact, *shape[1:]], inputs.dtype), tf.TensorSpec(self.kernel.shape, inputs.dtype)]
-            specs += [tf.TensorSpec([2], tf.int64)] * self.options.is_random
-
-            def forward(inputs: tf.Tensor, kernel: tf.Tensor, *seed: tf.Tensor) -> tf.Tensor:
-                return self._expectations(inputs, kernel, seed[0] if seed else None, work)
-
-            functions[key] = tf.function(forward, autograph=False).get_concrete_function(*specs)
-        return functions[key]
-
-    def _next_seed(self) -> tf.Tensor:
-        return self.seed_generator.next()
-
     def _refuse_export(self) -> None:
         """Called while a graph is traced, to keep a file from being written that could not be served."""
         export = export_under_way()
@@ -212,9 +196,7 @@ class QuantumLayer(keras.layers.Layer):
             )
             if export is not None:
                 raise ValueError(refusal)
-            graph = tf.compat.v1.get_default_graph()
-            if hasattr(graph, "mark_as_unsaveable"):  # the graph may yet reach `tf.saved_model.save`
-                graph.mark_as_unsaveable(refusal)
+            refuse_export(refusal)  # the graph may yet reach `tf.saved_model.save`
         elif self.options.is_random and export not in (None, "tf_saved_model"):
             raise ValueError(
                 f"The layer {self.name!r} draws shots, which format={export!r} cannot. Export a SavedModel, or an "
@@ -226,19 +208,15 @@ class QuantumLayer(keras.layers.Layer):
         if inputs.dtype.is_complex:
             raise TypeError(f"{type(self).__name__} takes real features. Received dtype {inputs.dtype.name}")
         inputs, kernel = (tf.cast(tf.convert_to_tensor(t), self.simulation_dtype) for t in (inputs, self.kernel))
-        seed = [self._next_seed()] if self.options.is_random else []
-        if tf.executing_eagerly():
-            return tf.cast(self._traced(inputs)(inputs, kernel, *seed), self.compute_dtype)
-        self._refuse_export()
-        work = self._workload(inputs.shape)
-        if work.most_rows is not None and training is not True:  # a known batch has one plan for both
-            work = replace(work, is_training=False)
-        outputs = self._expectations(inputs, kernel, seed[0] if seed else None, work)
+        if not tf.executing_eagerly():
+            self._refuse_export()
+        seed = self.seed_generator.next() if self.options.is_random else None
+        outputs = self._built.dispatcher.run(self._expectations, self._workload, inputs, kernel, seed, training)
         return tf.cast(outputs, self.compute_dtype)
 
     def explain(self) -> str:
         """Says how the layer runs: engine, qubits simulated, placement, memory, and what reaches no output."""
-        lines = explain(self.simulation, self._workload(self._built.input_shape))
+        lines = explain(self.simulation, self._built.dispatcher.usual(self._workload(self._built.input_shape)))
         return "\n  ".join([f"{type(self).__name__} {self.name!r}", *lines])
 
     def _bound_circuit(self, x: Any, *weight_set: int) -> cirq.Circuit:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tfqnn.checks import shortened
 from tfqnn.engines.options import NaturalGradient
@@ -67,6 +68,19 @@ def _noise_lines(simulation: Simulation) -> list[str]:
     ]
 
 
+def _tensor_lines(simulation: Simulation, work: Workload) -> list[str]:
+    """What runs where a graph may not call Python, if that is something else."""
+    if not work.may_call_python:
+        return []
+    try:
+        summary = simulation.plan(replace(work, may_call_python=False)).summary
+    except ValueError as refusal:
+        summary = f"none. {refusal}"
+    return [f"Engine in exports, under XLA and for second derivatives: {summary}"] * (
+        summary != simulation.plan(work).summary
+    )
+
+
 def explain(simulation: Simulation, work: Workload) -> list[str]:
     plan, options, template = simulation.plan(work), simulation.options, simulation.source.template
     widths = [part.program.width for part in simulation.parts]
@@ -76,6 +90,7 @@ def explain(simulation: Simulation, work: Workload) -> list[str]:
     seen = simulation.seen_symbols()
     lines = [
         f"Engine: {plan.summary}",
+        *_tensor_lines(simulation, work),
         f"Qubits simulated: {max(widths, default=0)} of {len(simulation.source.qubits)}",
         *_noise_lines(simulation),
         "Readout: " + (f"{options.shots} shots" if options.shots else "expectations"),

@@ -12,7 +12,7 @@ from functools import cache, reduce
 
 import numpy as np
 
-from tfqnn.compiler.paulis import by_kind, pauli_matrix, transfer
+from tfqnn.compiler.paulis import as_real, by_kind, pauli_matrix, transfer
 from tfqnn.compiler.program import Operation, Program, Rotation
 
 # The axis of a state vector that tells real parts from imaginary ones. Every other axis is a qubit.
@@ -45,7 +45,7 @@ def _real_matrices(operation: Operation) -> np.ndarray:
         stack = np.array([np.eye(len(generator)), -1j * generator])
     else:
         stack = operation.kraus
-    return np.block([[stack.real, -stack.imag], [stack.imag, stack.real]])
+    return as_real(stack)
 
 
 AMPLITUDES = Representation(2, (IMAGINARY,), _real_matrices, 0.5, 4)

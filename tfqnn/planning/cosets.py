@@ -14,24 +14,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfqnn.compiler.paulis import all_bits, as_masks, parity_signs
-from tfqnn.compiler.readouts import X, Y, Z
+from tfqnn.compiler.paulis import SignedPermutations, all_bits, as_masks, parity_signs, reduced
 from tfqnn.planning import cost, tuning
 
 STRINGS_PER_GROUP = 4
-
-
-class Strings(NamedTuple):
-    """Each takes |i> to `factor` |i ^ flips>, negated if `i` has an odd number of the bits of `signs`."""
-
-    flips: np.ndarray
-    signs: np.ndarray
-    factors: np.ndarray
-
-    @classmethod
-    def of(cls, terms: np.ndarray) -> Strings:
-        """The strings as real matrices: Y is iXZ, and one with an odd number of them is left lacking a factor i."""
-        return cls(np.isin(terms, (X, Y)), np.isin(terms, (Y, Z)), (-1.0) ** ((terms == Y).sum(axis=1) // 2))
 
 
 class Window(NamedTuple):
@@ -67,7 +53,7 @@ def reading_time(strings: int | np.ndarray, idle: int, axes: int, batch: int) ->
     return 12 * cost.WAKE + cost.transposition(2 * elements, 2, 1) + -(-strings // STRINGS_PER_GROUP) * per_group
 
 
-def choose_windows(strings: Strings, batch: int) -> Iterator[Window]:
+def choose_windows(strings: SignedPermutations, batch: int) -> Iterator[Window]:
     """Covers the strings greedily, by the time per string."""
     acting = strings.flips | strings.signs
     axes = acting.shape[1]
@@ -82,24 +68,17 @@ def choose_windows(strings: Strings, batch: int) -> Iterator[Window]:
         fits[:, :, members] = False
 
 
-def _reduced(flip: int, basis: Sequence[int]) -> int:
-    """What Gaussian elimination leaves of a bit mask."""
-    for vector in basis:
-        flip = min(flip, flip ^ vector)
-    return flip
-
-
 def _independent_groups(flips: Sequence[int], size: int) -> list[tuple[list[int], list[int]]]:
     """For each group its members, and a basis of their flips whose highest bits all differ."""
     groups: list[tuple[list[int], list[int]]] = []
     unfilled: list[tuple[list[int], list[int]]] = []
     for index, flip in enumerate(flips):
-        group = next((group for group in unfilled if _reduced(flip, group[1])), None)
+        group = next((group for group in unfilled if reduced(flip, group[1])), None)
         if group is None:
             groups.append(group := ([], []))
             unfilled.append(group)
         group[0].append(index)
-        group[1].append(_reduced(flip, group[1]))
+        group[1].append(reduced(flip, group[1]))
         if len(group[0]) == size:
             unfilled.remove(group)
     return groups
@@ -126,7 +105,7 @@ def _readers(flips: np.ndarray, signs: np.ndarray) -> np.ndarray:
     return readers.reshape(len(flips), -1)
 
 
-def line_up(strings: Strings, window: Window) -> Cosets:
+def line_up(strings: SignedPermutations, window: Window) -> Cosets:
     """For strings that each flip some axis."""
     axes = strings.flips.shape[1] - window.idle
     size = min(axes, STRINGS_PER_GROUP)

@@ -29,6 +29,7 @@ class Workload:
         dtype: What to compute in.
         most_rows: How many rows to allow for, where the number is not known in advance.
         is_training: A backward pass is to be expected. One works either way.
+        may_call_python: The graph will be neither exported nor compiled by XLA, so the native engine can run in it.
     """
 
     rows: int
@@ -37,6 +38,7 @@ class Workload:
     dtype: str = "float32"
     most_rows: int | None = None
     is_training: bool = True
+    may_call_python: bool = False
 
     @property
     def weight_sets(self) -> int:

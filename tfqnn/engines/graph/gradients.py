@@ -30,9 +30,25 @@ def custom_gradient(function: Callable[..., tuple[tf.Tensor, Any]]) -> Callable[
     return tf.custom_gradient(on_one_device)
 
 
+def _tapes_record(tensor: tf.Tensor) -> bool:
+    """TensorFlow stops every tape, new ones too, while it works out a forward-mode derivative."""
+    with tf.GradientTape() as tape:
+        tape.watch(tensor)
+        copy = tf.identity(tensor)
+    return tape.gradient(copy, tensor, tensor) is not None
+
+
 def recomputed_gradients(function: Callable[..., Any], inputs: Sequence[tf.Tensor], upstream: Any) -> list[tf.Tensor]:
     """Runs `function(*inputs)` again, and carries the gradient of its results back to each input."""
     inputs = [tf.identity(tensor) for tensor in inputs]  # so that a tensor passed twice gets each gradient once
+    if not _tapes_record(inputs[0]):
+
+        def without_tape(inputs: list[tf.Tensor], upstream: Any) -> list[tf.Tensor]:
+            return tf.gradients(function(*inputs), inputs, upstream, unconnected_gradients="zero")
+
+        return (tf.function(without_tape, autograph=False) if tf.executing_eagerly() else without_tape)(
+            inputs, upstream
+        )
     with tf.GradientTape() as tape:
         tape.watch(inputs)
         results = function(*inputs)

@@ -10,7 +10,7 @@ import importlib
 import weakref
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import tensorflow as tf
@@ -18,6 +18,7 @@ import tensorflow as tf
 _UNEXPECTED = (AttributeError, ImportError, LookupError, TypeError, ValueError)
 
 
+@cache
 def _private(module: str) -> Any:
     """Imported on use, where a failure is caught, and never with tfqnn."""
     return importlib.import_module(f"tensorflow.python.{module}")
@@ -49,7 +50,16 @@ def may_be_exported() -> bool:
 def refuse_export(reason: str) -> None:
     """Makes `tf.saved_model.save` raise this reason for the function that is being traced."""
     with suppress(*_UNEXPECTED):
-        tf.compat.v1.get_default_graph().mark_as_unsaveable(reason)
+        for graph in traced_graphs():
+            graph.mark_as_unsaveable(reason)
+
+
+def is_recorded(tensor: tf.Tensor) -> bool | None:
+    """Whether a tape or a forward accumulator follows the tensor. None if TensorFlow no longer tells."""
+    with suppress(*_UNEXPECTED):
+        gradients = _private("ops.gradients_util")
+        return gradients.PossibleTapeGradientTypes([tensor]) != gradients.POSSIBLE_GRADIENT_TYPES_NONE
+    return None
 
 
 def _hand_to_graphs(name: str, graphs: list[tf.Graph]) -> None:

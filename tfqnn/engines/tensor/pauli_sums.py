@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfqnn.compiler.paulis import as_masks, parity_signs
-from tfqnn.compiler.readouts import Y
+from tfqnn.compiler.paulis import SignedPermutations, as_masks, parity_signs
 from tfqnn.engines.graph.chunks import in_chunks
 from tfqnn.engines.graph.gradients import custom_gradient
 from tfqnn.engines.graph.tensors import constant, matmul, multiply, size_of, take, transpose
 from tfqnn.planning import cost, tuning
-from tfqnn.planning.cosets import Cosets, Strings, Window, choose_windows, line_up, reading_time
+from tfqnn.planning.cosets import Cosets, Window, choose_windows, line_up, reading_time
 
 
 def _group_values(cosets: Cosets, rows: tf.Tensor, batch: int) -> tf.Tensor:
@@ -50,7 +49,7 @@ def _group_values(cosets: Cosets, rows: tf.Tensor, batch: int) -> tf.Tensor:
     return tf.reshape(values, [count, cosets.members.size])
 
 
-def _by_cosets(strings: Strings, windows: Sequence[Window], states: tf.Tensor, batch: int) -> tf.Tensor:
+def _by_cosets(strings: SignedPermutations, windows: Sequence[Window], states: tf.Tensor, batch: int) -> tf.Tensor:
     """(batch, amplitudes) to (batch, strings)."""
     amplitudes, signed, turned = states.shape[1], tf.concat([states, -states], 1), 0
     values, members = [], []
@@ -71,7 +70,7 @@ def _by_matrices(terms: np.ndarray, combination: np.ndarray, parts: tf.Tensor, b
 
     For the state a + ib, the operator R + iI has the expectation (a + b) M a + (b - a) M b with the real M = R + I.
     """
-    strings, length = Strings.of(terms), parts.shape[2]
+    strings, length = SignedPermutations.of(terms), parts.shape[2]
     matrices, sources = np.zeros((length, combination.shape[1], length)), np.arange(length)
     for flip, signs, weights in zip(
         as_masks(strings.flips), parity_signs(strings.signs), strings.factors[:, None] * combination, strict=True
@@ -104,9 +103,7 @@ def read_pauli_sums(terms: np.ndarray, combination: np.ndarray, imaginary: int, 
         states: The states.
         batch: The size to plan for.
     """
-    strings, (axes, length) = Strings.of(terms), (terms.shape[1], states.shape[1] // 2)
-    # The lacking factor i acts on the imaginary axis as XZ.
-    strings.flips[:, imaginary] = strings.signs[:, imaginary] = (terms == Y).sum(axis=1) % 2 == 1
+    strings, (axes, length) = SignedPermutations.of(terms, imaginary), (terms.shape[1], states.shape[1] // 2)
     windows = list(choose_windows(strings, batch))
     by_cosets = sum(reading_time(len(window.members), window.idle, axes, batch) for window in windows)
     if by_cosets < _dense_time(combination.shape[1], length, batch):

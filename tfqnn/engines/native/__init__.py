@@ -1,0 +1,1 @@
+"""The `"native"` engine: compiled loops with NumPy arrays in and out. Only `bridge` imports TensorFlow."""

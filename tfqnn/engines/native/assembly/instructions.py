@@ -1,0 +1,132 @@
+"""Writes stages as the interpreter's instructions, with the tables that these point into."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from itertools import accumulate
+from operator import xor
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from tfqnn.compiler.paulis import ZERO
+from tfqnn.engines.native.assembly.moves import Action, Factor, cells_of
+from tfqnn.engines.native.assembly.staging import Exchange, Stage
+from tfqnn.engines.native.loops import tables
+
+# Undoing noise magnifies rounding errors. Before they could grow by more than this, the state is saved instead.
+_MOST_MAGNIFICATION = 16.0
+_BITS_OF_AN_INDEX = 62
+
+
+def records(rows: Sequence[dict[str, Any]], dtype: np.dtype) -> np.ndarray:
+    """A table from its rows. A field that a row lacks is 0."""
+    return np.array([tuple(row.get(name, 0) for name in dtype.names or ()) for row in rows], dtype)
+
+
+class Writer:
+    """Collects the rows of a tape's tables.
+
+    Args:
+        imaginary: The bit that marks imaginary parts, which the instructions on amplitudes see to by themselves.
+        state_cells: How many cells the state has. Saved tiles follow it, and `end_of_saves` says how far.
+    """
+
+    def __init__(self, imaginary: int | None, state_cells: int) -> None:
+        self._imaginary, self.end_of_saves = imaginary, state_cells
+        self.stages: list[dict[str, int]] = []
+        self.instructions: list[dict[str, int]] = []
+        self.turns: list[dict[str, int]] = []
+        self.factors: list[dict[str, float]] = []
+        self.angles: dict[tuple[int, float], int] = {}
+        self.indices: list[int] = []
+        self.matrices: list[scipy.sparse.csr_array] = []
+        self._known_matrices: dict[bytes, tuple[int, int, int, float]] = {}
+        self._matrix_rows, self._magnification = 0, 1.0
+        self.walk(2**bit for bit in range(_BITS_OF_AN_INDEX))  # the interpreter finds counting order at 0
+
+    def _add_indices(self, indices: Iterable[int]) -> int:
+        start = len(self.indices)
+        self.indices += indices
+        return start
+
+    def walk(self, masks: Iterable[int]) -> int:
+        """Where the strides stand that count through the masks, the first changing fastest."""
+        return self._add_indices(accumulate([*masks, 0, 0, 0], xor))  # the last steps read past the end
+
+    def _turn(self, factors: Sequence[Factor]) -> int:
+        self.turns.append({"first": len(self.factors), "end": len(self.factors) + len(factors)})
+        for source, scale, (x, y, z) in factors:
+            self.factors.append(
+                {"angle": self.angles.setdefault((source, scale), len(self.angles)), "x": x, "y": y, "z": z}
+            )
+        return len(self.turns) - 1
+
+    def _add_matrix(self, matrix: np.ndarray) -> int:
+        self.matrices.append(scipy.sparse.csr_array(np.where(abs(matrix) < ZERO, 0, matrix)))
+        self._matrix_rows += len(matrix)
+        return self._matrix_rows - len(matrix)
+
+    def _matrix(self, matrix: np.ndarray) -> tuple[int, int, int, float]:
+        """Where it, its inverse and its transpose stand, and how much undoing it can magnify an error."""
+        if (key := matrix.tobytes()) not in self._known_matrices:
+            own, transpose = self._add_matrix(matrix), self._add_matrix(matrix.T)
+            if self._imaginary is not None:  # a unitary
+                inverse, magnification = transpose, 1.0
+            else:
+                magnification = float(np.linalg.cond(matrix))
+                inverse = self._add_matrix(np.linalg.inv(matrix)) if magnification <= _MOST_MAGNIFICATION else -1
+            self._known_matrices[key] = own, inverse, transpose, magnification
+        return self._known_matrices[key]
+
+    def _multiplication(self, matrix: np.ndarray, stage_cells: int) -> dict[str, int]:
+        own, inverse, transpose, magnification = self._matrix(matrix)
+        self._magnification *= magnification
+        if not self._magnification <= _MOST_MAGNIFICATION:
+            self.instructions.append({"kind": tables.SAVE, "place": self.end_of_saves})
+            self.end_of_saves += stage_cells
+            inverse, self._magnification = -1, 1.0
+        return {"matrix": own, "inverse": inverse, "transpose": transpose}
+
+    def _add_action(self, action: Action, flips: dict[int, int], others: list[int], stage_cells: int) -> None:
+        instruction = {
+            "kind": action.kind,
+            "count": 2 ** len(others),
+            "strides": self.walk(sorted(flips[bit] for bit in others)),
+            "size": len(action.cells),
+            "offsets": self._add_indices([reduce(xor, map(flips.__getitem__, cell), 0) for cell in action.cells]),
+        }
+        if action.matrix is not None:
+            instruction |= self._multiplication(action.matrix, stage_cells)
+        elif action.factors:
+            instruction["turn"] = self._turn(action.factors)
+        self.instructions.append(instruction)
+
+    def add_stage(self, stage: Stage) -> None:
+        # What to XOR into a cell's position to flip each bit. A CNOT changes only this, so it costs nothing.
+        flips = {bit: 2**position for position, bit in enumerate(stage.before)}
+        first, tiles, size = len(self.instructions), 2 ** len(stage.outer), 2 ** len(stage.positions)
+        for item, others in stage.items:
+            if isinstance(item, Exchange):
+                self._add_action(Action(tables.EXCHANGE, cells_of(item.qubits[::-1])), flips, others, tiles * size)
+                flips |= {new: flips.pop(old) for old, new in zip(item.qubits, item.arriving, strict=True)}
+            elif item.is_cnot:
+                control, target = item.qubits
+                flips[control] ^= flips[target]
+            else:
+                for action in item.actions:
+                    self._add_action(action, flips, [bit for bit in others if bit != self._imaginary], tiles * size)
+        self.stages.append(
+            {
+                "first": first,
+                "end": len(self.instructions),
+                "tiles": tiles,
+                "outer": sum(2**position for position in stage.outer),
+                "size": size,
+                "loaded": 2**stage.loaded,
+                "state_strides": self.walk(2**position for position in stage.positions),
+                "tile_strides": self.walk(flips[bit] for bit in stage.after),
+            }
+        )

@@ -1,0 +1,136 @@
+"""Makes the native engine's functions on arrays differentiable functions on tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfqnn.compiler.program import Program
+from tfqnn.engines.graph.gradients import custom_gradient, recomputed_gradients
+from tfqnn.engines.graph.tensorflow_internals import refuse_export
+from tfqnn.engines.native.fold import Fold
+from tfqnn.engines.native.runner import Runner
+from tfqnn.engines.tensor.division import threads
+from tfqnn.planning.cost import Workload
+
+# Takes the features and the weights, and gives the outputs, in the shapes of a `plan.Run`.
+Function = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+# Takes the same. Gives the outputs, and a function from their gradient to those of the features and the weights.
+_WithSlopes = Callable[[tf.Tensor, tf.Tensor], tuple[tf.Tensor, Callable[[tf.Tensor], Sequence[tf.Tensor]]]]
+_NOT_EXPORTABLE = (
+    "The function was traced for tfqnn's native engine, which TensorFlow alone cannot serve. Use model.export(), "
+    'or save the tf.function itself and not a concrete function, or give the layers engine="state_vector" or "pauli".'
+)
+
+
+def _call(
+    function: Callable[..., Any], inputs: Sequence[tf.Tensor], results: Sequence[tf.TensorSpec]
+) -> list[tf.Tensor]:
+    if tf.executing_eagerly():  # on the caller's thread, where Ctrl-C reaches it
+        found = function(*(tensor.numpy() for tensor in inputs))
+        return [tf.convert_to_tensor(array, spec.dtype) for array, spec in zip(found, results, strict=True)]
+    refuse_export(_NOT_EXPORTABLE)
+    # Not stateful, so that TensorFlow skips a gradient that nobody uses.
+    tensors = tf.numpy_function(function, inputs, [spec.dtype for spec in results], stateful=False)
+    for tensor, spec in zip(tensors, results, strict=True):
+        tensor.set_shape(spec.shape)
+    return tensors
+
+
+def _like(tensor: tf.Tensor) -> tf.TensorSpec:
+    return tf.TensorSpec(tensor.shape, tensor.dtype)
+
+
+def _forward_results(features: tf.Tensor, weights: tf.Tensor, outputs: int) -> list[tf.TensorSpec]:
+    """The outputs and a ticket."""
+    return [tf.TensorSpec([*weights.shape[1:], outputs, features.shape[2]], weights.dtype), tf.TensorSpec([], tf.int64)]
+
+
+def _differentiable(function: _WithSlopes, on_tensors: Function) -> Function:
+    """Second derivatives come from `on_tensors`, the same function, which is traced only if they are asked for."""
+
+    def with_own_gradient(slopes: tf.Tensor, position: int, *inputs: tf.Tensor) -> tf.Tensor:
+        @custom_gradient
+        def attached(features: tf.Tensor, weights: tf.Tensor, upstream: tf.Tensor) -> tuple[tf.Tensor, Any]:
+            def gradient(outer_upstream: tf.Tensor) -> list[tf.Tensor]:
+                def same_slopes(*own: tf.Tensor) -> tf.Tensor:
+                    return tf.convert_to_tensor(recomputed_gradients(on_tensors, own[:2], own[2])[position])
+
+                return recomputed_gradients(same_slopes, [features, weights, upstream], outer_upstream)
+
+            return tf.identity(slopes), gradient
+
+        return attached(*map(tf.identity, inputs))  # a further gradient can capture only tensors of this graph
+
+    def run(features: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+        @custom_gradient
+        def outputs_of(features: tf.Tensor, weights: tf.Tensor) -> tuple[tf.Tensor, Any]:
+            outputs, slopes_of = function(features, weights)
+
+            def gradient(upstream: tf.Tensor) -> list[tf.Tensor]:
+                upstream = tf.convert_to_tensor(upstream)
+                found = enumerate(slopes_of(upstream))
+                return [with_own_gradient(slopes, position, features, weights, upstream) for position, slopes in found]
+
+            return outputs, gradient
+
+        return outputs_of(tf.identity(features), tf.identity(weights))  # likewise
+
+    return run
+
+
+def row_by_row(runner: Runner, program: Program, work: Workload, on_tensors: Function) -> Function:
+    """For a runner of the program's own course."""
+
+    def inputs(features: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        if program.takes_state:
+            return features[:0], weights, features
+        return features, weights, np.ones((1, *features.shape[1:]), features.dtype)
+
+    def forward(threads: int, features: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, int]:
+        return runner.forward(*inputs(features, weights), threads=threads, keeps=work.is_training)
+
+    def backward(threads: int, features: np.ndarray, weights: np.ndarray, upstream: np.ndarray, ticket: int) -> Any:
+        found = runner.backward(*inputs(features, weights), upstream, int(ticket), threads=threads)
+        return found[2 if program.takes_state else 0], found[1]
+
+    def function(features: tf.Tensor, weights: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        runner.prepare()
+        both, results = [features, weights], _forward_results(features, weights, program.outputs)
+        outputs, ticket = _call(partial(forward, threads()), both, results)
+        return outputs, lambda upstream: _call(
+            partial(backward, threads()), [*both, upstream, ticket], [*map(_like, both)]
+        )
+
+    return _differentiable(function, on_tensors)
+
+
+def folded(fold: Fold, program: Program, work: Workload, on_tensors: Function) -> Function:
+    def function(features: tf.Tensor, weights: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        fold.prepare()
+        count = threads()
+        results = [*_forward_results(features, weights, program.outputs), tf.TensorSpec([None, None], weights.dtype)]
+        forward = partial(fold.forward, threads=count, keeps=work.is_training)
+        outputs, ticket, coefficients = _call(forward, [features, weights], results)
+
+        def for_features(*arrays: np.ndarray) -> list[np.ndarray]:
+            return [fold.feature_slopes(*arrays, threads=count)]
+
+        def for_weights(
+            features: np.ndarray, weights: np.ndarray, upstream: np.ndarray, ticket: int
+        ) -> list[np.ndarray]:
+            return [fold.weight_slopes(features, weights, upstream, int(ticket), threads=count)]
+
+        def slopes_of(upstream: tf.Tensor) -> list[tf.Tensor]:
+            return [
+                *_call(for_features, [features, coefficients, upstream], [_like(features)]),
+                *_call(for_weights, [features, weights, upstream, ticket], [_like(weights)]),
+            ]
+
+        return outputs, slopes_of
+
+    return _differentiable(function, on_tensors)

@@ -1,0 +1,165 @@
+"""The native engine's plans: each row's state vector, each row's Pauli expectations, or the fold."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from enum import Enum, auto
+from math import prod
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import tensorflow as tf
+
+from tfqnn.circuits.expressions import Tree
+from tfqnn.compiler.encodings import split_encodings
+from tfqnn.compiler.frontend.lowering import WIDEST_CHANNEL
+from tfqnn.compiler.passes import rotate_terms_to_z
+from tfqnn.compiler.program import Program, Rotation
+from tfqnn.compiler.readouts import Expectations
+from tfqnn.engines.graph.angles import angles_of
+from tfqnn.engines.graph.tensors import constant, matmul
+from tfqnn.engines.native import tuning
+from tfqnn.engines.native.assembly.amplitudes import amplitude_course
+from tfqnn.engines.native.assembly.densities import density_course
+from tfqnn.engines.native.assembly.folding import fold
+from tfqnn.engines.native.assembly.moves import plain_angle
+from tfqnn.engines.native.assembly.tape import lanes_for
+from tfqnn.engines.native.bridge import calls
+from tfqnn.engines.native.fold import Fold
+from tfqnn.engines.native.runner import Runner
+from tfqnn.engines.plan import Plan, out_of_reach
+from tfqnn.engines.selection import fastest, in_cones
+from tfqnn.engines.tensor.choice import plan_by_tensors
+from tfqnn.engines.wrappers.readouts import from_expectations
+from tfqnn.planning.cost import Workload
+
+# No machine holds a tensor of more bits, so it is not worth laying one out.
+_MOST_BITS = 40
+_MOST_FOLDED_QUBITS = 12
+
+
+class Method(Enum):
+    ROW_BY_ROW = auto()
+    FOLD = auto()
+
+
+class _Prepared:
+    """What does not depend on the size of a call.
+
+    Attributes:
+        program: With plain angles. Each other expression is a further feature or weight, which TensorFlow computes.
+        data: The expressions behind the further features.
+        shared: Those behind the further weights.
+        runners: By dtype.
+    """
+
+    def __init__(self, original: Program) -> None:
+        self.data: list[Tree] = [angle for angle in original.data_angles if plain_angle(angle) is None]
+        self.shared: list[Tree] = [angle for angle in original.shared_angles if plain_angle(angle) is None]
+        prefix = "_" * max(map(len, (*original.features, *original.weights, "_")))  # longer than any name in use
+        names = {angle: f"{prefix}{number}" for number, angle in enumerate((*self.data, *self.shared))}
+        operations = [
+            replace(op, angle=names[op.angle]) if isinstance(op, Rotation) and op.angle in names else op
+            for op in original.operations
+        ]
+        features = (*original.features, *map(names.__getitem__, self.data))
+        weights = (*original.weights, *map(names.__getitem__, self.shared))
+        self.program = replace(original, operations=tuple(operations), features=features, weights=weights)
+        self.runners: dict[str, Runner] = {}
+
+
+_PREPARED: WeakKeyDictionary[Program, _Prepared] = WeakKeyDictionary()
+
+
+def _on_tensors(program: Program, work: Workload) -> calls.Function:
+    work = replace(work, may_call_python=False, is_training=True)
+    return lambda features, weights: plan_by_tensors(program, work).run(features, weights, None)
+
+
+def _row_by_row(prepared: _Prepared, work: Workload) -> Plan:
+    program, combination = prepared.program, None
+    summary = f"{'Pauli expectations' if program.is_noisy else 'state vectors'} of {program.width} qubits"
+    if (bits := 2 * program.width if program.is_noisy else program.width + 1) > _MOST_BITS:
+        return out_of_reach(summary, 2 * 2.0 ** min(bits, 900) * work.itemsize)
+    if isinstance(program.readout, Expectations):
+        if not np.array_equal(program.combination, np.eye(len(program.terms))):
+            combination = program.combination.T
+        program = program.reading(program.terms)
+    if work.dtype not in prepared.runners:
+        course = density_course(program) if program.is_noisy else amplitude_course(rotate_terms_to_z(program))
+        prepared.runners[work.dtype] = Runner(course, work.dtype)
+    runner = prepared.runners[work.dtype]
+    function = calls.row_by_row(runner, program, work, _on_tensors(program, work))
+
+    def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
+        outputs = function(features, weights)
+        return outputs if combination is None else matmul(constant(combination, outputs), outputs)
+
+    time, memory = runner.estimate(work.weight_sets, work.rows)
+    return Plan(
+        run,
+        summary,
+        tuning.CALL_TIME + time,
+        memory,
+        0 if program.is_noisy else program.width,
+        method=Method.ROW_BY_ROW,
+    )
+
+
+def _folded(program: Program, work: Workload, time_to_beat: float) -> Plan | None:
+    if not isinstance(program.readout, Expectations) or not program.data_angles or program.width > _MOST_FOLDED_QUBITS:
+        return None
+    if _widest(program) > WIDEST_CHANNEL or (split := split_encodings(program)) is None:
+        return None
+    # Roughly the least that it could take, in cycles for one set of weights and one output.
+    cycles = 4**program.width * len(split[1]) / 4 + work.rows * prod(each.basis.shape[1] for each in split[0]) / 4
+    least = work.weight_sets * program.outputs * cycles / lanes_for(work.dtype) / tuning.CYCLES_PER_MICROSECOND
+    if 2 * tuning.CALL_TIME + least > time_to_beat or not (
+        folding := fold(program, *split, work.filters, lanes_for(work.dtype))
+    ):
+        return None
+    runner = Fold(folding, program.combination, work.filters, work.dtype)
+    function = calls.folded(runner, program, work, _on_tensors(program, work))
+    time, memory = runner.estimate(work.groups, work.rows)
+    summary = f"observables folded through {program.width} qubits into {runner.coefficients:,} coefficients"
+    return Plan(
+        lambda features, weights, _: function(features, weights),
+        summary,
+        2 * tuning.CALL_TIME + time,
+        memory,
+        method=Method.FOLD,
+    )
+
+
+def _widest(program: Program) -> int:
+    return max((len(operation.qubits) for operation in program.operations), default=0)
+
+
+def _plan_whole(program: Program, work: Workload) -> Plan:
+    if program.is_noisy and _widest(program) > WIDEST_CHANNEL:
+        raise ValueError(
+            f"Under noise, a matrix may act on at most {WIDEST_CHANNEL} qubits, and the circuit has one on "
+            f"{_widest(program)}. Write it as smaller gates."
+        )
+    if (prepared := _PREPARED.get(program)) is None:
+        prepared = _PREPARED[program] = _Prepared(program)
+    plans = [_row_by_row(prepared, work)]
+    plan = fastest([*plans, *filter(None, [_folded(prepared.program, work, plans[0].cost)])])
+
+    def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
+        if prepared.data or prepared.shared:
+            data, shared = angles_of(prepared.data, prepared.shared, program, features, weights, wrap=True)
+            features = tf.concat([features, data], 0)
+            weights = tf.concat([weights, tf.reshape(shared, [len(prepared.shared), *weights.shape[1:]])], 0)
+        return plan.run(features, weights, seed)
+
+    return plan.running(run).on_engine("native")
+
+
+def plan_natively(program: Program, work: Workload) -> Plan:
+    """The `"native"` engine, or the tensor engines where a graph may not call Python."""
+    if not work.may_call_python:
+        return plan_by_tensors(program, work)
+    if program.is_noisy and not isinstance(program.readout, Expectations):
+        return from_expectations(_plan_whole, program, work)
+    return in_cones(_plan_whole, program, work, growths=(4,) if program.is_noisy else (2,))

@@ -1,0 +1,204 @@
+"""Each kind of instruction on one tile, forward and backward.
+
+A rotation is a unit quaternion (w, x, y, z): the unitary w - i (x X + y Y + z Z). Going backward, an instruction undoes
+itself on the state and on its gradient, and adds to its *torques*: the loss's slopes for a further small rotation about
+X, Y and Z. The slope of every angle in the rotation follows from these three.
+"""
+
+from __future__ import annotations
+
+from tfqnn.engines.native.loops.compiling import compiled, inlined
+from tfqnn.engines.native.loops.vectors import Pointer, Vector, filled, lanes_of, trailing_zeros, transpose
+
+Four = tuple[Vector, Vector, Vector, Vector]
+Three = tuple[Vector, Vector, Vector]
+
+
+@inlined
+def _turn_pair(tile: Pointer, a: int, b: int, w: Vector, x: Vector, y: Vector, z: Vector) -> None:
+    """An amplitude's real part is in an even cell, and its imaginary part in the next."""
+    ar, ai, br, bi = tile[a], tile[a + 1], tile[b], tile[b + 1]
+    tile[a] = w * ar + z * ai - y * br + x * bi
+    tile[a + 1] = w * ai - z * ar - y * bi - x * br
+    tile[b] = w * br + y * ar + x * ai - z * bi
+    tile[b + 1] = w * bi + y * ai - x * ar + z * br
+
+
+@compiled
+def turn_amplitudes(tile: Pointer, count: int, strides: Pointer, offsets: Pointer, turn: Pointer) -> None:
+    w, x, y, z = turn[0], turn[1], turn[2], turn[3]
+    cell, flip = offsets[0], offsets[0] ^ offsets[1]
+    for visited in range(1, count + 1):
+        _turn_pair(tile, cell, cell ^ flip, w, x, y, z)
+        cell ^= strides[trailing_zeros(visited)]
+
+
+@compiled
+def unturn_amplitudes(
+    tile: Pointer, gradient: Pointer, count: int, strides: Pointer, offsets: Pointer, turn: Pointer, torques: Pointer
+) -> None:
+    w, x, y, z = turn[0], 0 - turn[1], 0 - turn[2], 0 - turn[3]
+    about_x = about_y = about_z = filled(tile, 0)
+    a, flip = offsets[0], offsets[0] ^ offsets[1]
+    for visited in range(1, count + 1):
+        b = a ^ flip
+        ar, ai, br, bi = tile[a], tile[a + 1], tile[b], tile[b + 1]
+        ur, ui, vr, vi = gradient[a], gradient[a + 1], gradient[b], gradient[b + 1]
+        # The imaginary parts of <gradient| P |state>.
+        about_x = about_x + ur * bi - ui * br + vr * ai - vi * ar
+        about_y = about_y + vr * ar + vi * ai - ur * br - ui * bi
+        about_z = about_z + ur * ai - ui * ar - vr * bi + vi * br
+        _turn_pair(tile, a, b, w, x, y, z)
+        _turn_pair(gradient, a, b, w, x, y, z)
+        a ^= strides[trailing_zeros(visited)]
+    torques[0] += about_x
+    torques[1] += about_y
+    torques[2] += about_z
+
+
+@inlined
+def rotation_matrix(w: Vector, x: Vector, y: Vector, z: Vector) -> tuple[Three, Three, Three]:
+    """What the unitary does to the expectations of X, Y and Z."""
+    return (
+        (1 - 2 * (y * y + z * z), 2 * (x * y - w * z), 2 * (x * z + w * y)),
+        (2 * (x * y + w * z), 1 - 2 * (x * x + z * z), 2 * (y * z - w * x)),
+        (2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y)),
+    )
+
+
+@inlined
+def rotated(matrix: tuple[Three, Three, Three], x: Vector, y: Vector, z: Vector) -> Three:
+    top, middle, bottom = matrix
+    return (
+        top[0] * x + top[1] * y + top[2] * z,
+        middle[0] * x + middle[1] * y + middle[2] * z,
+        bottom[0] * x + bottom[1] * y + bottom[2] * z,
+    )
+
+
+@compiled
+def turn_paulis(tile: Pointer, count: int, strides: Pointer, offsets: Pointer, turn: Pointer) -> None:
+    """The offsets are those of X, Y and Z."""
+    matrix = rotation_matrix(turn[0], turn[1], turn[2], turn[3])
+    a, b, c = offsets[0], offsets[1], offsets[2]
+    for visited in range(1, count + 1):
+        tile[a], tile[b], tile[c] = rotated(matrix, tile[a], tile[b], tile[c])
+        stride = strides[trailing_zeros(visited)]
+        a, b, c = a ^ stride, b ^ stride, c ^ stride
+
+
+@compiled
+def unturn_paulis(
+    tile: Pointer, gradient: Pointer, count: int, strides: Pointer, offsets: Pointer, turn: Pointer, torques: Pointer
+) -> None:
+    matrix = rotation_matrix(0 - turn[0], turn[1], turn[2], turn[3])
+    about_x = about_y = about_z = filled(tile, 0)
+    a, b, c = offsets[0], offsets[1], offsets[2]
+    for visited in range(1, count + 1):
+        x, y, z, u, v, w = tile[a], tile[b], tile[c], gradient[a], gradient[b], gradient[c]
+        about_x = about_x + y * w - z * v
+        about_y = about_y + z * u - x * w
+        about_z = about_z + x * v - y * u
+        tile[a], tile[b], tile[c] = rotated(matrix, x, y, z)
+        gradient[a], gradient[b], gradient[c] = rotated(matrix, u, v, w)
+        stride = strides[trailing_zeros(visited)]
+        a, b, c = a ^ stride, b ^ stride, c ^ stride
+    # Expectations turn by twice the quaternion's angle.
+    torques[0] += 2 * about_x
+    torques[1] += 2 * about_y
+    torques[2] += 2 * about_z
+
+
+@inlined
+def _turn_two_planes(tile: Pointer, a: int, b: int, c: int, d: int, cosine: Vector, sine: Vector) -> None:
+    p, q, r, s = tile[a], tile[b], tile[c], tile[d]
+    tile[a], tile[b] = cosine * p - sine * q, cosine * q + sine * p
+    tile[c], tile[d] = cosine * r - sine * s, cosine * s + sine * r
+
+
+@compiled
+def turn_planes(tile: Pointer, count: int, strides: Pointer, offsets: Pointer, turn: Pointer) -> None:
+    """A rotation about one axis, at half the arithmetic. It turns cell 0 toward cell 1, and cell 2 toward cell 3."""
+    cosine, sine = turn[0], turn[1]
+    a, b, c, d = offsets[0], offsets[1], offsets[2], offsets[3]
+    for visited in range(1, count + 1):
+        _turn_two_planes(tile, a, b, c, d, cosine, sine)
+        stride = strides[trailing_zeros(visited)]
+        a, b, c, d = a ^ stride, b ^ stride, c ^ stride, d ^ stride
+
+
+@compiled
+def unturn_planes(
+    tile: Pointer, gradient: Pointer, count: int, strides: Pointer, offsets: Pointer, turn: Pointer, torques: Pointer
+) -> None:
+    cosine, sine = turn[0], 0 - turn[1]
+    first = second = filled(tile, 0)
+    a, b, c, d = offsets[0], offsets[1], offsets[2], offsets[3]
+    for visited in range(1, count + 1):
+        first = first + gradient[b] * tile[a] - gradient[a] * tile[b]
+        second = second + gradient[d] * tile[c] - gradient[c] * tile[d]
+        _turn_two_planes(tile, a, b, c, d, cosine, sine)
+        _turn_two_planes(gradient, a, b, c, d, cosine, sine)
+        stride = strides[trailing_zeros(visited)]
+        a, b, c, d = a ^ stride, b ^ stride, c ^ stride, d ^ stride
+    torques[0] += first + second
+
+
+@compiled
+def multiply(
+    tile: Pointer,
+    count: int,
+    strides: Pointer,
+    offsets: Pointer,
+    size: int,
+    row_starts: Pointer,
+    columns: Pointer,
+    values: Pointer,
+    scratch: Pointer,
+) -> None:
+    """A fixed sparse matrix, on four cells of the walk at a time. A shorter walk repeats cells, which does no harm."""
+    second, third, fourth, cell = strides[0], strides[0] ^ strides[1], strides[1], 0
+    for visited in range(4, count + 4, 4):
+        for column in range(size):
+            at = cell ^ offsets[column]
+            scratch[4 * column], scratch[4 * column + 1] = tile[at], tile[at ^ second]
+            scratch[4 * column + 2], scratch[4 * column + 3] = tile[at ^ third], tile[at ^ fourth]
+        for row in range(size):
+            a = b = c = d = filled(tile, 0)
+            entry = row_starts[row]
+            while entry < row_starts[row + 1]:
+                value, source = filled(tile, values[entry]), 4 * columns[entry]
+                a, b = a + value * scratch[source], b + value * scratch[source + 1]
+                c, d = c + value * scratch[source + 2], d + value * scratch[source + 3]
+                entry += 1
+            at = cell ^ offsets[row]
+            tile[at], tile[at ^ second], tile[at ^ third], tile[at ^ fourth] = a, b, c, d
+        cell ^= fourth ^ strides[trailing_zeros(visited)]
+
+
+@compiled
+def exchange(tile: Pointer, count: int, strides: Pointer, offsets: Pointer, scratch: Pointer) -> None:
+    """Swaps the bits that the lanes hold with as many of the tile's. It is its own inverse."""
+    cell = 0
+    for visited in range(1, count + 1):
+        for row in range(lanes_of(tile)):
+            scratch[row] = tile[cell ^ offsets[row]]
+        transpose(scratch)
+        for row in range(lanes_of(tile)):
+            tile[cell ^ offsets[row]] = scratch[row]
+        cell ^= strides[trailing_zeros(visited)]
+
+
+@compiled
+def copy(target: Pointer, to: int, to_strides: Pointer, source: Pointer, at: int, strides: Pointer, count: int) -> None:
+    """Along two walks."""
+    for visited in range(1, count + 1):
+        target[to] = source[at]
+        step = trailing_zeros(visited)
+        to, at = to ^ to_strides[step], at ^ strides[step]
+
+
+@inlined
+def clear(target: Pointer, count: int) -> None:
+    for cell in range(count):
+        target[cell] = filled(target, 0)

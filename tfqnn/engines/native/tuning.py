@@ -1,0 +1,39 @@
+"""The native engine's tuning constants. None depends on the number of threads, so that no result does."""
+
+from tfqnn.engines.native.loops import tables
+
+# A tile and its gradient fit in the second cache of any recent CPU, with room to spare.
+TILE_BYTES = 2**17
+# Threads share a large state's tiles in this many slices: enough to balance, and few enough to be worth a call each.
+FEWEST_SLICES, MOST_SLICES = 8, 64
+# Its scratch space stays in the first cache.
+LONGEST_WALSH_TRANSFORM = 256
+# From this size on, threads share each state rather than take one each, which spares the shared cache and the memory.
+SHARED_STATE_BYTES = 2**22
+# What forward passes may keep for their backward passes, and as much again in idle buffers. A larger call computes its
+# states twice, which takes a quarter longer.
+KEPT_BYTES = 2**28
+
+# In microseconds: a shorter task is not worth waking a thread for, and a longer one would keep Ctrl-C waiting.
+SHORTEST_TASK, LONGEST_TASK = 250.0, 50_000.0
+TASKS_PER_CALL = 64
+
+# Estimates of a forward and a backward pass together, for choosing among plans and for sizing tasks.
+CYCLES_PER_MICROSECOND = 3000.0
+# An instruction on amplitudes lists two cells, and acts on their imaginary parts too.
+CYCLES_PER_CELL = {
+    tables.TURN_AMPLITUDES: 17.0,
+    tables.TURN_PAULIS: 7.0,
+    tables.TURN_PLANES: 5.0,
+    tables.MULTIPLY: 7.0,
+    tables.EXCHANGE: 7.0,
+    tables.SAVE: 10.0,
+}
+CYCLES_PER_MATRIX_ENTRY = 2.5
+CYCLES_PER_COPIED_CELL = 12.0
+CYCLES_PER_READ_CELL, CYCLES_PER_STRING_CELL, CYCLES_PER_OUTPUT = 10.0, 2.5, 6.0
+CYCLES_PER_FACTOR = 150.0
+# For each vector of multiply-adds in the fold's two matrix products, and for each of its nodes.
+CYCLES_PER_COEFFICIENT, CYCLES_PER_NODE = 1.3, 8.0
+# In microseconds: the two calls from TensorFlow into Python.
+CALL_TIME = 200.0
