@@ -10,8 +10,8 @@ CACHED_ELEMENTS, CHUNK_ELEMENTS = 2**18, 2**22
 # Chunking repeats the forward pass, so it is not worth it while all that is kept fits in this, or for fewer chunks.
 UNCHUNKED_ELEMENTS, FEWEST_CHUNKS = 2**26, 5
 # On a tensor of middling size, an op spends much of its time waking threads. On this many elements it wakes none, so
-# independent parts of this size keep the cores busier. Lanes multiply the graph, so there are few.
-PART_ELEMENTS, MOST_LANES = 2**15, 4
+# independent parts of this size keep the cores busier. Where each part repeats much work, only a few pay.
+PART_ELEMENTS, FEW_PARTS = 2**15, 4
 # From this many parts of this many rows, a loop over them is quicker even though it repeats the forward pass.
 MANY_PARTS, MANY_ROWS = 32, 16
 # Storing states saves one product in four. Beyond this many elements they are recomputed, so depth costs no memory.

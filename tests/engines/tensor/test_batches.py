@@ -13,30 +13,12 @@ from tests.engines.tensor.forcing import force_plan
 from tests.oracle import (
     assert_matches,
     layered_case,
-    step_of,
     value_and_gradients,
 )
-from tfqnn.engines.graph import chunks
 from tfqnn.engines.plan import by_batch_size
-from tfqnn.engines.tensor import choice, state_vector
+from tfqnn.engines.tensor import choice
 from tfqnn.planning import tuning
 from tfqnn.planning.methods import Method
-
-
-@pytest.mark.parametrize("method", [Method.ROWS_FIRST, Method.ROWS_LAST, Method.HALVES])
-def test_lanes_may_be_uneven_or_empty(monkeypatch, method):
-    engine, counts, case = force_plan(monkeypatch, method), [], layered_case(8, depth=1)
-    monkeypatch.setattr(tuning, "PART_ELEMENTS", 8 * 2**9)
-    monkeypatch.setattr(state_vector, "in_lanes", lambda f, lanes: counts.append(lanes) or chunks.in_lanes(f, lanes))
-    layer, x = case.layer(engine=engine), np.random.default_rng(0).uniform(0, 3, (2, 8)).astype("float32")
-    assert_matches(layer, case.expected, x)
-    values, slopes, gradient = value_and_gradients(layer, x, np.ones((2, 5)))
-    step = tf.function(step_of(partial(layer, training=True), layer.kernel), [tf.TensorSpec([None, 8])], False)
-    for ours, theirs in zip(
-        (*step(x), *step(x[:0])), (values, slopes, gradient, values[:0], slopes[:0], 0 * gradient), strict=True
-    ):
-        np.testing.assert_allclose(ours, theirs, atol=1e-5)
-    assert max(counts) == 4
 
 
 @pytest.mark.parametrize("training", [False, True])
@@ -49,7 +31,7 @@ def test_lanes_may_be_uneven_or_empty(monkeypatch, method):
     ],
 )
 def test_an_unknown_batch_may_have_any_size(monkeypatch, method, noise, last, training):
-    """Training keeps its first chunk, in lanes, out of the loop. Otherwise all chunks are small, and overlap."""
+    """Training takes chunks as large as memory allows. Otherwise they are small, and overlap."""
     engine = force_plan(monkeypatch, method)
     per_row = 64 if noise else 16
     monkeypatch.setattr(tuning, "PART_ELEMENTS", 11 * per_row)

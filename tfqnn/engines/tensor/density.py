@@ -10,11 +10,10 @@ import tensorflow as tf
 
 from tfqnn.compiler.program import Program
 from tfqnn.engines.graph.angles import program_angles
-from tfqnn.engines.graph.chunks import in_lanes
 from tfqnn.engines.graph.tensors import size_of, take, transpose
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.tensor.contraction import contract
-from tfqnn.engines.tensor.division import divide_rows
+from tfqnn.engines.tensor.division import divide_evolution
 from tfqnn.engines.tensor.matrices import BlockMatrices
 from tfqnn.engines.tensor.readout import by_group, by_weight_set, combine
 from tfqnn.planning import cost
@@ -29,8 +28,8 @@ def plan_density(program: Program, work: Workload) -> Plan:
     row_matrices = sum(2 * prod(step.shape) for step in schedule.products if step.per_row)
     kept = work.weight_sets * (schedule.total + row_matrices)
     per_row = work.weight_sets * schedule.largest
-    division = divide_rows(work, per_row, kept).with_lanes(per_row)
-    part = replace(work, rows=division.rows_per_op)
+    division = divide_evolution(work, per_row, kept, of_state_vectors=False)
+    part = replace(work, rows=division.rows)
     schedule = schedule if part.rows == work.rows else schedule_forward(program, part)
 
     @cache
@@ -45,9 +44,9 @@ def plan_density(program: Program, work: Workload) -> Plan:
 
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         data, shared = program_angles(program, features, weights, wrap=True)
-        outputs = division.run(in_lanes(simulate, division.lanes), data, matrices().prepare(shared))
+        outputs = division.run(simulate, data, matrices().prepare(shared))
         return by_group(outputs, weights, program.outputs)
 
-    memory = division.rows * (kept + 3 * per_row) * work.itemsize
+    memory = division.live_rows * (kept + 3 * per_row) * work.itemsize
     summary = f"Pauli expectations of {program.width} qubits, in {len(schedule.products)} blocks"
     return Plan(run, summary, schedule.cost * work.rows / part.rows + 40 * cost.OP, memory, method=Method.DENSITY)

@@ -1,4 +1,4 @@
-"""Decides how a call divides its rows: into chunks that bound memory, and into lanes that run side by side."""
+"""Decides how a call divides its rows into chunks, which bound memory and may run side by side."""
 
 from __future__ import annotations
 
@@ -26,32 +26,19 @@ class Division(NamedTuple):
     Attributes:
         rows: How many it expects in one chunk, or in all.
         chunk: The most that go into a chunk, or None if there will be no need for chunks.
-        unchunked: Up to this many go at once nevertheless.
         at_once: How many chunks may run side by side.
-        lanes: Into how many lanes to divide a chunk.
     """
 
     rows: int
     chunk: int | None = None
-    unchunked: int = 0
     at_once: int = 1
-    lanes: int = 1
-
-    @property
-    def rows_per_op(self) -> int:
-        return -(-self.rows // self.lanes)
 
     @property
     def live_rows(self) -> int:
         return self.rows * self.at_once
 
-    def with_lanes(self, per_row: float) -> Division:
-        """For a long sequence of ops on that many elements per row."""
-        lane = int(tuning.PART_ELEMENTS / per_row)
-        return self._replace(lanes=-(-self.rows // lane)) if self.rows <= tuning.MOST_LANES * lane else self
-
     def run(self, function: Callable[..., tf.Tensor], cut: tf.Tensor, whole: Sequence[tf.Tensor]) -> tf.Tensor:
-        return in_chunks(function, cut, whole, self.chunk, unchunked=self.unchunked, at_once=self.at_once)
+        return in_chunks(function, cut, whole, self.chunk, at_once=self.at_once)
 
 
 def divide_rows(work: Workload, per_row: float, kept_per_row: float) -> Division:
@@ -68,19 +55,21 @@ def divide_rows(work: Workload, per_row: float, kept_per_row: float) -> Division
     )
     if (work.most_rows or work.rows) <= unchunked:
         return Division(work.rows)
-    return Division(work.rows if work.rows <= unchunked else chunk, chunk, unchunked * work.is_training)
+    return Division(work.rows if work.rows <= unchunked else chunk, chunk)
 
 
-def divide_states(work: Workload, per_row: float, kept_per_row: float) -> Division:
-    """Likewise for state vectors, which can be quicker in many small chunks."""
-    coarse, lane = divide_rows(work, per_row, kept_per_row), max(1, int(tuning.PART_ELEMENTS / per_row))
+def divide_evolution(work: Workload, per_row: float, kept_per_row: float, *, of_state_vectors: bool) -> Division:
+    """Likewise for a long sequence of ops, which can be quicker in small chunks that each stay on one thread."""
+    coarse, part = divide_rows(work, per_row, kept_per_row), max(1, int(tuning.PART_ELEMENTS / per_row))
     # With no backward pass a loop costs little, and it suits every batch size.
-    serves = work.most_rows is not None and not work.is_training and lane <= 2 * work.rows
-    has_many_parts = lane >= tuning.MANY_ROWS and work.rows > tuning.MANY_PARTS * lane
-    if work.weight_sets > 1 or not (
-        serves or has_many_parts
-    ):  # every chunk would go through the matrices of all weight sets
-        return coarse.with_lanes(per_row)
-    chunk = min(lane, coarse.chunk or lane)
+    serves = work.most_rows is not None and not work.is_training
+    if of_state_vectors and work.weight_sets == 1:
+        has_many_parts = part >= tuning.MANY_ROWS and work.rows > tuning.MANY_PARTS * part
+        suits_parts = has_many_parts or (serves and part <= 2 * work.rows)
+    else:  # each chunk goes through many more matrices, so only a few chunks pay
+        suits_parts = serves and part < work.rows <= tuning.FEW_PARTS * part
+    if not suits_parts:
+        return coarse
+    chunk = min(part, coarse.chunk or part)
     at_once = max(1, min(threads(), int(tuning.UNCHUNKED_ELEMENTS / kept_per_row / chunk)))
-    return Division(min(chunk, work.rows), chunk, at_once=at_once if per_row <= tuning.CACHED_ELEMENTS else 1)
+    return Division(min(chunk, work.rows), chunk, at_once if per_row <= tuning.CACHED_ELEMENTS else 1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 
 import numpy as np
@@ -16,11 +16,10 @@ from tfqnn.compiler.paulis import parity_signs
 from tfqnn.compiler.program import Program
 from tfqnn.compiler.readouts import Expectations
 from tfqnn.engines.graph.angles import program_angles
-from tfqnn.engines.graph.chunks import in_lanes
 from tfqnn.engines.graph.tensors import constant, matmul, size_of, take, transpose
 from tfqnn.engines.plan import Plan, out_of_reach
 from tfqnn.engines.tensor.contraction import contract
-from tfqnn.engines.tensor.division import divide_states
+from tfqnn.engines.tensor.division import divide_evolution
 from tfqnn.engines.tensor.matrices import BlockMatrices
 from tfqnn.engines.tensor.readout import by_group, by_weight_set, is_diagonal, leading_axes, read_columns, read_states
 from tfqnn.engines.tensor.steps import phase_shape
@@ -137,33 +136,23 @@ def plan_state_vector(program: Program, work: Workload) -> Plan:
         return out_of_reach(f"state vectors of {program.width} qubits", _LIVE_STATES * state_bytes)
     program = rotate_terms_to_z(program)
     elements = work.weight_sets * 2 ** (program.width + 1)
-    part = replace(work, rows=divide_states(work, elements, _LIVE_STATES * elements).rows_per_op)
+    divide = partial(divide_evolution, work, elements, of_state_vectors=True)
+    part = replace(work, rows=divide(_LIVE_STATES * elements).rows)
     schedule = schedule_state(program, part, leading_axes(program))
     schedules, axes = (*schedule.halves, schedule.main), list(schedule.main.axes)
     products = [step for each in schedules for step in each.products]
     row_matrices = work.weight_sets * sum(2 * prod(step.shape) for step in products if step.per_row)
     stored = work.weight_sets * sum(each.total for each in schedules)
-    division = divide_states(work, elements, _LIVE_STATES * elements + row_matrices)
+    division = divide(_LIVE_STATES * elements + row_matrices)
     if not (undo := stored * division.live_rows > tuning.STORED_ELEMENTS):
-        division = divide_states(work, elements, stored + row_matrices)
+        division = divide(stored + row_matrices)
     evolution = _Evolution(program, schedule, part)
 
-    def evolve(data: tf.Tensor, *prepared: tf.Tensor) -> tf.Tensor:
-        states = evolution.final_states(data, prepared, undo=undo)
-        return states if schedule.main.rows_last else tf.reshape(states, [work.weight_sets, -1, states.shape[1]])
-
-    def read(states: tf.Tensor) -> tf.Tensor:
-        batch = work.weight_sets * division.rows
+    def simulate(data: tf.Tensor, *prepared: tf.Tensor) -> tf.Tensor:
+        states, batch = evolution.final_states(data, prepared, undo=undo), work.weight_sets * division.rows
         if schedule.main.rows_last:
             return read_columns(program, states, axes, batch)
-        return by_weight_set(
-            read_states(program, tf.reshape(states, [-1, states.shape[2]]), axes, batch), work.weight_sets
-        )
-
-    def simulate(*inputs: tf.Tensor) -> tf.Tensor:
-        if is_diagonal(program):
-            return in_lanes(lambda *own: read(evolve(*own)), division.lanes)(*inputs)
-        return read(in_lanes(evolve, division.lanes, 2 if schedule.main.rows_last else 1)(*inputs))  # a few large ops
+        return by_weight_set(read_states(program, states, axes, batch), work.weight_sets)
 
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         data, shared = program_angles(program, features, weights, wrap=True)
