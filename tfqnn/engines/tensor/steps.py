@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from math import prod
@@ -41,7 +41,7 @@ class Batch:
         return length * self.rows if self.is_known else -1
 
 
-class Action(Protocol):
+class Action(Hashable, Protocol):
     """A step, linear in the state. States pass between steps in whatever shape the last one left.
 
     Actions are equal if they trace the same ops, so that a stretch of steps that repeats can run as a loop.
