@@ -25,7 +25,7 @@ def while_tracing(question, **options):
 
 
 def test_no_other_file_uses_private_names():
-    private = re.compile(r"tensorflow\.python|tf\.__internal__|outer_graph")
+    private = re.compile(r"tensorflow\.python|tf\.__internal__|outer_graph|mark_as_unsaveable")
     sources = Path(tfqnn.__file__).parent.rglob("*.py")
     assert [path.name for path in sources if private.search(path.read_text("utf-8"))] == ["tensorflow_internals.py"]
 
