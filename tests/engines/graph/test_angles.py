@@ -7,7 +7,7 @@ import tensorflow as tf
 
 import tfqnn
 from tests.engines.tensor.forcing import force_plan
-from tests.oracle import layered_case, value_and_gradients
+from tests.oracle import Case, value_and_gradients
 from tfqnn.circuits.expressions import OPERATORS, evaluate
 from tfqnn.compiler.program import Program
 from tfqnn.compiler.readouts import Probabilities
@@ -90,10 +90,11 @@ def test_a_feature_under_floor_has_a_gradient_of_zero():
 @pytest.mark.parametrize("method", [Method.FOLD, Method.CLOSED_FORM, Method.DENSITY, Method.ROWS_LAST])
 def test_large_weights_and_features_keep_their_precision(monkeypatch, method):
     engine, rng = force_plan(monkeypatch, method), np.random.default_rng(0)
-    qubits, w = cirq.LineQubit.range(2), sympy.symbols("v:4")
-    case = layered_case(2, depth=1)
-    case.circuit.append(gate(angle)(q) for gate, angle, q in zip([cirq.rx, cirq.rz] * 2, w, qubits * 2, strict=True))
-    case.weights += w
+    (a, b), features, w = cirq.LineQubit.range(2), sympy.symbols("x:2"), sympy.symbols("w:4")
+    # Bare symbols, since any arithmetic in an angle has it wrapped anyway.
+    circuit = cirq.Circuit(cirq.ry(features[0])(a), cirq.ry(features[1])(b), cirq.rx(w[0])(a), cirq.ry(w[1])(b))
+    circuit += [cirq.CNOT(a, b), cirq.ry(w[2])(a), cirq.rx(w[3])(b)]
+    case = Case(circuit, features, w, [cirq.Z(a), cirq.Z(a) * cirq.Z(b)])
     layer, x = case.layer(engine=engine), rng.uniform(-1e4, 1e4, (2, 2)).astype("float32")
     layer.build(x.shape)
     layer.kernel.assign(rng.uniform(-1e4, 1e4, layer.kernel.shape))
