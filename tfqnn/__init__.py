@@ -8,13 +8,14 @@ from types import ModuleType
 
 from tfqnn import activations, circuits, datasets, layers, models, noise
 from tfqnn.engines.external.target_sampler import TargetSampler
-from tfqnn.engines.options import NaturalGradient
+from tfqnn.engines.options import SPSA, NaturalGradient
 from tfqnn.layers.reconfiguration import reconfigure
 
 # These import keras-tuner or Matplotlib, and define nothing that a saved model needs, so they load on first use.
 _LAZY = ("analysis", "callbacks", "tuning")
 
 __all__ = [
+    "SPSA",
     "NaturalGradient",
     "TargetSampler",
     "activations",

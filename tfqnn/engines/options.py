@@ -45,6 +45,34 @@ class NaturalGradient:
             raise ValueError(f"`damping` must be positive, since metrics can be singular. Received: {self.damping!r}")
 
 
+@dataclass(frozen=True)
+class SPSA:
+    """Simultaneous perturbation, as a layer's `gradient`: two runs per step, whatever the number of weights.
+
+    One run gives the outputs. The other moves every weight up or down at random, and the difference estimates the
+    gradient. Trainable layers ahead of the quantum one cost a further run. The layer's `seed` governs the draws.
+
+    Args:
+        perturbation: How far each weight moves. A longer step has more bias, and suffers less from shot noise.
+        two_sided: Also runs the opposite step, which makes three runs and a steadier estimate.
+
+    Example:
+        >>> import tfqnn
+        >>> layer = tfqnn.layers.PQC(gradient=tfqnn.SPSA(), shots=1000, seed=0)
+    """
+
+    perturbation: float = 0.1
+    two_sided: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.perturbation, Real) or not 0 < self.perturbation < np.inf:
+            raise ValueError(f"`perturbation` must be a positive number, such as 0.1. Received: {self.perturbation!r}")
+        if self.two_sided not in (True, False):
+            raise ValueError(f"`two_sided` must be True or False. Received: {self.two_sided!r}")
+        object.__setattr__(self, "perturbation", float(self.perturbation))
+        object.__setattr__(self, "two_sided", bool(self.two_sided))
+
+
 def _as_noise(noise: Any) -> Noise | None:
     if noise is None or noise is cirq.NO_NOISE:
         return None
@@ -76,7 +104,7 @@ class Options:
     noise: Noise | None = None
     shots: int | None = None
     trajectories: int | None = None
-    gradient: str | NaturalGradient = "auto"
+    gradient: str | NaturalGradient | SPSA = "auto"
     mitigation: tuple[str, ...] = ()
     seed: int | None = None
 
@@ -84,9 +112,9 @@ class Options:
         object.__setattr__(self, "noise", _as_noise(self.noise))
         object.__setattr__(self, "mitigation", _as_mitigations(self.mitigation))
         engine = self.row
-        if not isinstance(self.gradient, NaturalGradient) and self.gradient not in ("auto", "parameter_shift"):
+        if not isinstance(self.gradient, NaturalGradient | SPSA) and self.gradient not in ("auto", "parameter_shift"):
             raise ValueError(
-                f'`gradient` must be "auto", "parameter_shift" or a NaturalGradient. Received: {self.gradient!r}'
+                f'`gradient` must be "auto", "parameter_shift", a NaturalGradient or SPSA. Received: {self.gradient!r}'
             )
         if self.seed is not None and not isinstance(self.seed, Integral):
             raise TypeError(f"`seed` must be an integer or None. Received: {self.seed!r}")
@@ -108,10 +136,12 @@ class Options:
 
     @property
     def is_random(self) -> bool:
-        return self.shots is not None or self.trajectories is not None
+        return self.shots is not None or self.trajectories is not None or isinstance(self.gradient, SPSA)
 
     @property
     def shifts_parameters(self) -> bool:
+        if isinstance(self.gradient, SPSA):
+            return False
         return self.gradient == "parameter_shift" or self.row.gradient == "parameter shift"
 
     def check_dtype(self, dtype: str) -> None:

@@ -24,7 +24,7 @@ from tfqnn.compiler.readouts import StateVector
 from tfqnn.engines.graph.devices import without_tf32
 from tfqnn.engines.graph.tensorflow_internals import free_gradients_with_graph
 from tfqnn.engines.graph.tensors import constant, size_of
-from tfqnn.engines.options import NaturalGradient, Options
+from tfqnn.engines.options import SPSA, NaturalGradient, Options
 from tfqnn.engines.plan import Plan, add_plans
 from tfqnn.engines.selection import within_memory
 from tfqnn.engines.table import engines_that
@@ -32,6 +32,7 @@ from tfqnn.engines.wrappers import amplitudes
 from tfqnn.engines.wrappers.metric import weights_as_features, with_natural_gradient
 from tfqnn.engines.wrappers.parameter_shift import with_parameter_shift
 from tfqnn.engines.wrappers.shots import averaged, depolarized, sampled
+from tfqnn.engines.wrappers.spsa import with_spsa
 from tfqnn.noise import DeviceNoise
 from tfqnn.planning.cost import Workload
 
@@ -114,6 +115,8 @@ class Simulation:
     def _plan_from_angles(self, work: Workload) -> Plan:
         if isinstance(self.options.gradient, NaturalGradient):
             return with_natural_gradient(self._plan_parts, self.ideal, work, self.options.gradient)
+        if isinstance(self.options.gradient, SPSA):
+            return with_spsa(self._plan_parts, work, self.options.gradient)
         return self._plan_parts(work)
 
     def _remedy_for_noise(self) -> str:

@@ -17,7 +17,7 @@ from tfqnn.circuits.symbols import substitute
 from tfqnn.compiler.frontend.realization import Realization, noisy_circuit
 from tfqnn.compiler.frontend.source import Source
 from tfqnn.engines.graph.tensorflow_internals import refuse_export
-from tfqnn.engines.options import NaturalGradient, Options
+from tfqnn.engines.options import SPSA, NaturalGradient, Options
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.simulation import Simulation
 from tfqnn.layers.dispatch import Dispatcher
@@ -61,7 +61,7 @@ class QuantumLayer(keras.layers.Layer):
         noise: A `tfqnn.noise.DeviceNoise`, a `cirq.NoiseModel`, or a one-qubit channel to follow every moment.
         shots: Estimates each output from this many measurements. By default outputs are exact.
         trajectories: With `engine="qsim"`, the number of noisy runs to average.
-        gradient: `"auto"`, `"parameter_shift"`, or a `tfqnn.NaturalGradient`.
+        gradient: `"auto"`, `"parameter_shift"`, a `tfqnn.NaturalGradient` or a `tfqnn.SPSA`.
         mitigation: `"readout"`, `"zne"`, or a list of them.
         seed: Seeds the default initializer, the shots and the trajectories.
         **kwargs: The arguments of `keras.layers.Layer`, such as `name`, `dtype` and `trainable`.
@@ -79,7 +79,7 @@ class QuantumLayer(keras.layers.Layer):
         noise: Any = None,
         shots: int | None = None,
         trajectories: int | None = None,
-        gradient: str | NaturalGradient = "auto",
+        gradient: str | NaturalGradient | SPSA = "auto",
         mitigation: str | Sequence[str] | None = None,
         seed: int | None = None,
         **kwargs: Any,
@@ -198,9 +198,10 @@ class QuantumLayer(keras.layers.Layer):
                 raise ValueError(refusal)
             refuse_export(refusal)  # the graph may yet reach `tf.saved_model.save`
         elif self.options.is_random and export not in (None, "tf_saved_model"):
+            drawn = "SPSA's steps" if isinstance(self.options.gradient, SPSA) else "shots"
             raise ValueError(
-                f"The layer {self.name!r} draws shots, which format={export!r} cannot. Export a SavedModel, or an "
-                "exact copy: tfqnn.reconfigure(model, shots=None).export(...)."
+                f"The layer {self.name!r} draws {drawn}, which format={export!r} cannot. Export a SavedModel, or an "
+                'exact copy: tfqnn.reconfigure(model, shots=None, gradient="auto").export(...).'
             )
 
     @tf.autograph.experimental.do_not_convert

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tfqnn.checks import shortened
-from tfqnn.engines.options import NaturalGradient
+from tfqnn.engines.options import SPSA, NaturalGradient
 from tfqnn.engines.selection import describe_bytes
 from tfqnn.engines.simulation import Simulation
 from tfqnn.layers.saving.configs import describe_noise
@@ -87,6 +87,8 @@ def explain(simulation: Simulation, work: Workload) -> list[str]:
     gradient: str = "parameter shift" if options.shifts_parameters else options.row.gradient
     if isinstance(options.gradient, NaturalGradient):
         gradient += f", made natural with damping {options.gradient.damping}"
+    elif isinstance(options.gradient, SPSA):
+        gradient = repr(options.gradient)
     seen = simulation.seen_symbols()
     lines = [
         f"Engine: {plan.summary}",

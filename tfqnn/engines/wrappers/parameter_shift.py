@@ -69,7 +69,7 @@ def weigh_by_row(run: Callable[[tf.Tensor], tf.Tensor], shifted: tf.Tensor, upst
     return tf.reduce_sum(tf.reshape(values, [*values.shape[:3], shifts, rows]) * upstream[:, :, :, None], [1, 2])
 
 
-def _zeros_with_gradient(like: tf.Tensor, angles: tf.Tensor, gradient: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
+def zeros_with_gradient(like: tf.Tensor, angles: tf.Tensor, gradient: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
     """Zeros in the shape of `like`, whose gradient for the angles is what the function makes of the upstream one."""
 
     @custom_gradient
@@ -113,12 +113,10 @@ def with_parameter_shift(planner: Planner, program: Program, work: Workload, *, 
         # One term for each kind of angle, so that a tape runs only the shifts of those that it watches.
         terms = [values]
         if data_trees:
-            terms.append(
-                _zeros_with_gradient(values, data, partial(data_gradient, data, shared, seed=subseed(seed, 1)))
-            )
+            terms.append(zeros_with_gradient(values, data, partial(data_gradient, data, shared, seed=subseed(seed, 1))))
         if shared_trees:
             terms.append(
-                _zeros_with_gradient(values, shared, partial(shared_gradient, data, shared, seed=subseed(seed, 2)))
+                zeros_with_gradient(values, shared, partial(shared_gradient, data, shared, seed=subseed(seed, 2)))
             )
         return tf.add_n(terms)
 

@@ -13,7 +13,7 @@ import keras
 from tfqnn.circuits import Template, circuit_from_config, circuit_to_config
 from tfqnn.circuits.saving.schema import check_savable, template_from_config, template_to_config
 from tfqnn.compiler.frontend.realization import Noise, Realization
-from tfqnn.engines.options import NaturalGradient, Options
+from tfqnn.engines.options import SPSA, NaturalGradient, Options
 from tfqnn.layers.saving.versions import LAYER_FORMAT, Config, fingerprints
 from tfqnn.noise import DeviceNoise, GlobalDepolarizing, global_depolarizing
 
@@ -162,14 +162,19 @@ def _load_noise(saved: Config) -> Noise:
     return AppliedNoise(str(saved["applied"]))
 
 
+def _save_gradient(gradient: str | NaturalGradient | SPSA) -> str | Config:
+    if isinstance(gradient, SPSA):
+        return {"spsa": asdict(gradient)}
+    return gradient if isinstance(gradient, str) else asdict(gradient) | {"damping": float(gradient.damping)}
+
+
 def save_options(options: Options) -> Config:
-    gradient = options.gradient
     return {
         "engine": options.engine if isinstance(options.engine, str) else _SAMPLER,
         "noise": options.noise and _save_noise(options.noise),
         "shots": options.shots,
         "trajectories": options.trajectories,
-        "gradient": gradient if isinstance(gradient, str) else asdict(gradient) | {"damping": float(gradient.damping)},
+        "gradient": _save_gradient(options.gradient),
         "mitigation": list(options.mitigation),
         "seed": options.seed,
     }
@@ -180,6 +185,6 @@ def load_options(config: Config) -> Config:
     arguments: Config = {"engine": UnsavedSampler()} if config.get("engine") == _SAMPLER else {}
     if config.get("noise") is not None:
         arguments["noise"] = _load_noise(config["noise"])
-    if isinstance(config.get("gradient"), dict):
-        arguments["gradient"] = NaturalGradient(**config["gradient"])
+    if isinstance(gradient := config.get("gradient"), dict):
+        arguments["gradient"] = SPSA(**gradient["spsa"]) if "spsa" in gradient else NaturalGradient(**gradient)
     return arguments
