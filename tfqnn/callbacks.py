@@ -123,7 +123,8 @@ class GradientNorm(keras.callbacks.Callback):
         with _undisturbed(self.model):
             squares = np.array([np.sum(gradient**2) for gradient in self._mean_gradients()])
         layers = [layer for layer in all_layers(self.model) if isinstance(layer, QuantumLayer) and layer.built]
-        is_quantum = [any(weight is layer.kernel for layer in layers) for weight in self.model.trainable_weights]
+        quantum = {id(weight) for layer in layers for weight in (layer.kernel, *layer.weight_groups.values())}
+        is_quantum = [id(weight) in quantum for weight in self.model.trainable_weights]
         if logs is not None:
             logs["gradient_norm"] = float(np.sqrt(squares.sum()))
             logs["quantum_gradient_norm"] = float(np.sqrt(squares @ is_quantum))

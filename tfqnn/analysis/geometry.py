@@ -22,7 +22,7 @@ def metric_tensor(layer: QuantumLayer, x: Any, approximation: str = "full") -> n
         approximation: `"full"`, or `"block_diagonal"` as in `tfqnn.NaturalGradient`.
 
     Returns:
-        An array of shape (rows, weights, weights), in the order of `layer.kernel`.
+        An array of shape (rows, weights, weights), in the order of `layer.weight_symbols`.
 
     Example:
         >>> from tfqnn.layers import PQC
@@ -45,5 +45,5 @@ def metric_tensor(layer: QuantumLayer, x: Any, approximation: str = "full") -> n
         raise ValueError(f"`x` must have the layer's {features} features on its last axis. Received shape {x.shape}")
 
     probe = Probe(layer.simulation, layer.simulation_dtype)
-    metrics = probe.metrics(x.reshape(-1, features), layer.kernel.numpy(), approximation)
+    metrics = probe.metrics(x.reshape(-1, features), layer.joined_weights().numpy(), approximation)
     return metrics.reshape(*x.shape[:-1], *metrics.shape[1:])

@@ -23,6 +23,7 @@ from tfqnn.engines.simulation import Simulation
 from tfqnn.layers.dispatch import Dispatcher
 from tfqnn.layers.draws import SeedSequence
 from tfqnn.layers.explanation import explain, warn_of_idle_parts
+from tfqnn.layers.named_weights import NamedWeights
 from tfqnn.layers.precision import angle_dtype
 from tfqnn.layers.saving import configs, weight_files
 from tfqnn.layers.saving.configs import Built, Config
@@ -49,13 +50,14 @@ class _Compiled:
         return weight_files.mark_of(self.simulation.source.template)
 
 
-class QuantumLayer(keras.layers.Layer):
+class QuantumLayer(NamedWeights):
     """The base of the quantum layers, and the arguments that each of them takes.
 
     Args:
         kernel_initializer: As in Keras. By default, uniform in [-pi, pi].
         kernel_regularizer: As in Keras.
         kernel_constraint: As in Keras.
+        weight_groups: `{name: symbols}`. Each group is a variable of its own, and the other weights stay in `kernel`.
         engine: `"auto"` (the faster of the next two), `"state_vector"`, `"pauli"`, `"tfq"`, `"qsim"`, or a
             `cirq.Sampler`.
         noise: A `tfqnn.noise.DeviceNoise`, a `cirq.NoiseModel`, or a one-qubit channel to follow every moment.
@@ -166,13 +168,8 @@ class QuantumLayer(keras.layers.Layer):
             angles = tf.reshape(tf.cast(angles, dtype), (*shape[:-1], shape[-1] - scales))
             return tf.concat([angles, tf.ones((*shape[:-1], scales), dtype)], -1)
 
-        self.kernel = self.add_weight(
-            name="kernel",
-            shape=(*kernel_sets, len(template.weight_symbols)),
-            initializer=initializer,
-            regularizer=self.kernel_regularizer,
-            constraint=self.kernel_constraint,
-            autocast=False,
+        self._add_circuit_weights(
+            template, kernel_sets, initializer, regularizer=self.kernel_regularizer, constraint=self.kernel_constraint
         )
 
     def _switch_to(self, options: Options) -> None:
@@ -208,41 +205,47 @@ class QuantumLayer(keras.layers.Layer):
     def _simulate(self, inputs: tf.Tensor, training: bool | None) -> tf.Tensor:
         if inputs.dtype.is_complex:
             raise TypeError(f"{type(self).__name__} takes real features. Received dtype {inputs.dtype.name}")
-        inputs, kernel = (tf.cast(tf.convert_to_tensor(t), self.simulation_dtype) for t in (inputs, self.kernel))
+        inputs, kernel = (tf.cast(t, self.simulation_dtype) for t in (inputs, self.joined_weights()))
         if not tf.executing_eagerly():
             self._refuse_export()
         seed = self.seed_generator.next() if self.options.is_random else None
-        outputs = self._built.dispatcher.run(self._expectations, self._workload, inputs, kernel, seed, training)
+        dispatcher = self._built.dispatcher.with_frozen(self._frozen_positions())
+        outputs = dispatcher.run(self._expectations, self._workload, inputs, kernel, seed, training)
         return tf.cast(outputs, self.compute_dtype)
 
     def explain(self) -> str:
         """Says how the layer runs: engine, qubits simulated, placement, memory, and what reaches no output."""
-        lines = explain(self.simulation, self._built.dispatcher.usual(self._workload(self._built.input_shape)))
+        work = self._built.dispatcher.usual(self._workload(self._built.input_shape))
+        lines = explain(self.simulation, work, self.weight_symbols)
         return "\n  ".join([f"{type(self).__name__} {self.name!r}", *lines])
 
     def _bound_circuit(self, x: Any, *weight_set: int) -> cirq.Circuit:
         simulation, features = self.simulation, np.asarray(x, float).reshape(-1, 1, 1)
         if len(features) != self._built.features:
             raise ValueError(f"`x` must be one input of {self._built.features} features. Received shape {np.shape(x)}")
-        template, weights = simulation.source.template, self.kernel.numpy()[weight_set]
+        template, weights = simulation.source.template, self.joined_weights().numpy()[weight_set]
         values = [*simulation.circuit_inputs(tf.constant(features)).numpy().ravel().tolist(), *weights.tolist()]
         circuit = noisy_circuit(simulation.source, self.options.noise, simulation.realization)
         return substitute(circuit, dict(zip((*template.input_symbols, *template.weight_symbols), values, strict=True)))
 
+    def _weights_mark(self) -> np.ndarray:
+        return weight_files.with_groups(self._built.circuit_mark, self._grouping.positions[1:])
+
     def save_own_variables(self, store: Any) -> None:
         super().save_own_variables(store)
         if self._compiled is not None:
-            store[weight_files.CIRCUIT] = self._compiled.circuit_mark
+            store[weight_files.CIRCUIT] = self._weights_mark()
             store[weight_files.DRAWS] = np.array(self.seed_generator.position, np.int64)
 
     def load_own_variables(self, store: Any) -> None:
         variables = {name: store[name] for name in store.keys()}  # noqa: SIM118, as Keras's store is not iterable
         mark, position = variables.pop(weight_files.CIRCUIT, None), variables.pop(weight_files.DRAWS, None)
-        if mark is not None and self._compiled is not None and not np.array_equal(mark, self._compiled.circuit_mark):
+        if mark is not None and self._compiled is not None and not np.array_equal(mark, self._weights_mark()):
             raise ValueError(
                 f"The weights in the file belong to another circuit than that of the layer {self.name!r}: its ansatz, "
-                "encoding, depth, qubits or order of symbols differs. Give the layer the arguments that the saved one "
-                "had. To take the numbers anyway, load them into such a layer and pass them on with `set_weights`."
+                "encoding, depth, qubits, order of symbols or `weight_groups` differs. Give the layer the arguments "
+                "that the saved one had. To take the numbers anyway, load them into such a layer and pass them on with "
+                "`set_weights` or `set_values`."
             )
         super().load_own_variables(variables)
         if position is not None:

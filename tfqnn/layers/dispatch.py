@@ -8,6 +8,7 @@ from dataclasses import replace
 import tensorflow as tf
 
 from tfqnn.engines.graph.tensorflow_internals import is_recorded, may_be_exported, may_be_under_xla, traced_graphs
+from tfqnn.engines.options import NaturalGradient
 from tfqnn.engines.simulation import Simulation
 from tfqnn.engines.table import Engine
 from tfqnn.layers.saving.exporting import export_under_way
@@ -54,13 +55,20 @@ def _planned_rows(rows: int) -> tuple[int, int | None]:
 class Dispatcher:
     """Runs one built layer's calls."""
 
-    def __init__(self, simulation: Simulation) -> None:
+    def __init__(self, simulation: Simulation, frozen: tuple[int, ...] = ()) -> None:
         self._simulation, self._engine = simulation, simulation.options.row
         self._graphs: dict[Hashable, Callable[..., tf.Tensor]] = {}
+        self._frozen, self._by_frozen = frozen, dict[tuple[int, ...], Dispatcher]()
+
+    def with_frozen(self, frozen: tuple[int, ...]) -> Dispatcher:
+        """The dispatcher for calls in which these weights do not train. Only a natural gradient depends on that."""
+        if not frozen or not isinstance(self._simulation.options.gradient, NaturalGradient):
+            return self
+        return self._by_frozen.setdefault(frozen, Dispatcher(self._simulation, frozen))
 
     def usual(self, work: Workload) -> Workload:
         """The workload as `fit` would run it."""
-        return replace(work, may_call_python=self._engine.native != "never")
+        return replace(work, may_call_python=self._engine.native != "never", frozen=self._frozen)
 
     def _eager_function(
         self, compute: Compute, work: Workload, specs: list[tf.TensorSpec], is_input_recorded: bool
@@ -89,7 +97,7 @@ class Dispatcher:
         if not tf.executing_eagerly():
             # Where TensorFlow no longer tells what is recorded, a graph is not known to be a training step.
             may_call_python = _may_call_python(self._engine, is_learning and is_input_recorded is not None)
-            work = replace(workload_of(inputs.shape), may_call_python=may_call_python)
+            work = replace(workload_of(inputs.shape), may_call_python=may_call_python, frozen=self._frozen)
             if may_call_python or work.most_rows is not None:  # on tensors, a known batch has one plan for both
                 work = replace(work, is_training=is_learning or training is True)
             return compute(inputs, kernel, seed, work)

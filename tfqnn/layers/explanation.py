@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from tfqnn.checks import shortened
 from tfqnn.engines.options import SPSA, NaturalGradient
@@ -13,6 +14,8 @@ from tfqnn.engines.simulation import Simulation
 from tfqnn.layers.saving.configs import describe_noise
 from tfqnn.noise import DeviceNoise
 from tfqnn.planning.cost import Workload
+
+_MOST_NAMED = 100
 
 
 def _ranges(numbers: Sequence[int]) -> str:
@@ -25,10 +28,15 @@ def _ranges(numbers: Sequence[int]) -> str:
     return ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
 
 
-def _unseen(kind: str, names: Sequence[str], seen: set[str]) -> str:
-    unseen = [position for position, name in enumerate(names) if name not in seen]
+def _named(positions: Sequence[int], names: Sequence[str]) -> str:
+    listed = ", ".join(names[position] for position in positions[:_MOST_NAMED])
+    return listed + (f" and {len(positions) - _MOST_NAMED} more" if len(positions) > _MOST_NAMED else "")
+
+
+def _unseen(kind: str, symbols: Sequence[str], seen: set[str], describe: Callable[[Sequence[int]], str]) -> str:
+    unseen = [position for position, symbol in enumerate(symbols) if symbol not in seen]
     return f"{kind} that reach no output: " + (
-        f"{len(unseen)} of {len(names)} ({_ranges(unseen)})" if unseen else "none"
+        f"{len(unseen)} of {len(symbols)} ({describe(unseen)})" if unseen else "none"
     )
 
 
@@ -81,7 +89,7 @@ def _tensor_lines(simulation: Simulation, work: Workload) -> list[str]:
     )
 
 
-def explain(simulation: Simulation, work: Workload) -> list[str]:
+def explain(simulation: Simulation, work: Workload, weight_names: Sequence[str]) -> list[str]:
     plan, options, template = simulation.plan(work), simulation.options, simulation.source.template
     widths = [part.program.width for part in simulation.parts]
     gradient: str = "parameter shift" if options.shifts_parameters else options.row.gradient
@@ -101,5 +109,5 @@ def explain(simulation: Simulation, work: Workload) -> list[str]:
         f"Memory: about {describe_bytes(plan.memory)} for a step on {work.rows:,} rows",
     ]
     if not template.preparation_moments:
-        lines.append(_unseen("Features", template.input_symbols, seen))
-    return [*lines, _unseen("Weights", template.weight_symbols, seen)]
+        lines.append(_unseen("Features", template.input_symbols, seen, _ranges))
+    return [*lines, _unseen("Weights", template.weight_symbols, seen, partial(_named, names=weight_names))]

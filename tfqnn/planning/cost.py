@@ -30,6 +30,7 @@ class Workload:
         most_rows: How many rows to allow for, where the number is not known in advance.
         is_training: A backward pass is to be expected. One works either way.
         may_call_python: The graph will be neither exported nor compiled by XLA, so the native engine can run in it.
+        frozen: The positions of the weights that do not train, which a natural gradient leaves out of its metric.
     """
 
     rows: int
@@ -39,6 +40,7 @@ class Workload:
     most_rows: int | None = None
     is_training: bool = True
     may_call_python: bool = False
+    frozen: tuple[int, ...] = ()
 
     @property
     def weight_sets(self) -> int:

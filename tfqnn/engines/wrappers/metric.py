@@ -142,6 +142,9 @@ def with_natural_gradient(
         def per_row(weights: tf.Tensor) -> tuple[tf.Tensor, Any]:
             def gradient(upstream: tf.Tensor) -> tf.Tensor:
                 damped = tf.cast(as_matrices(metric.run(features, weights, None)), tf.float64)
+                if work.frozen:  # a step of the other weights must not count on these moving too
+                    trains = ~np.isin(np.arange(weights.shape[0]), work.frozen)
+                    damped *= constant(trains[:, None] == trains, damped)
                 damped += rule.damping * tf.eye(weights.shape[0], dtype=tf.float64)
                 steps = tf.linalg.solve(damped, tf.cast(transpose(upstream, [2, 0, 1]), tf.float64))
                 return tf.cast(tf.reduce_sum(steps, 0)[:, :, None], weights.dtype)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,3 +75,8 @@ def mark_of(template: Template) -> np.ndarray:
         for qubit in qubits:
             wires[qubit].append([gate.kind, qubits, symbols])
     return np.frombuffer(bytes.fromhex(digest(wires)), np.uint8)
+
+
+def with_groups(mark: np.ndarray, groups: Sequence[Sequence[int]]) -> np.ndarray:
+    """The mark of a circuit whose weights at these positions are variables of their own."""
+    return np.frombuffer(bytes.fromhex(digest([mark.tolist(), groups])), np.uint8) if groups else mark
