@@ -27,7 +27,7 @@ setup(
         "numpy>=2",
         f"qsimcirq>=0.22; {HAS_QSIM}",
         "ply",  # Cirq's QASM parser imports it
-        "scikit-learn",
+        "scikit-learn>=1.6",
         "scipy",
         "sympy",
         "tensorboard",  # keras-tuner imports it

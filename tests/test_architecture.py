@@ -17,9 +17,9 @@ LEVELS = [
     ({"engines"}, ("keras",)),
     ({"layers", "activations"}, ()),
     ({"models"}, ()),
-    ({"datasets", "callbacks"}, ()),
+    ({"datasets", "callbacks", "optimization"}, ()),
     ({"analysis"}, ()),
-    ({"tuning"}, ()),
+    ({"tuning", "estimators"}, ()),
     ({"__init__"}, ()),
     ({"demo"}, ()),
 ]

@@ -10,9 +10,10 @@ from tfqnn import activations, circuits, datasets, layers, models, noise
 from tfqnn.engines.external.target_sampler import TargetSampler
 from tfqnn.engines.options import SPSA, NaturalGradient
 from tfqnn.layers.reconfiguration import reconfigure
+from tfqnn.optimization import minimize
 
-# These import keras-tuner or Matplotlib, and define nothing that a saved model needs, so they load on first use.
-_LAZY = ("analysis", "callbacks", "tuning")
+# These import large libraries, and define nothing that a saved model needs, so they load on first use.
+_LAZY = ("analysis", "callbacks", "estimators", "tuning")
 
 __all__ = [
     "SPSA",
@@ -23,7 +24,9 @@ __all__ = [
     "callbacks",
     "circuits",
     "datasets",
+    "estimators",
     "layers",
+    "minimize",
     "models",
     "noise",
     "reconfigure",

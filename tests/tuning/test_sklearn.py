@@ -53,3 +53,10 @@ def test_builders_follow_the_targets_and_pass_settings_on():
 def test_bad_input_is_named(x, y, settings, message):
     with pytest.raises(ValueError, match=message):
         build_classifier(x, y, **settings)
+
+
+@pytest.mark.parametrize("build", [build_classifier, build_regressor])
+def test_a_seed_fixes_every_weight(build):
+    first, second = (build(X[:2], np.eye(2), seed=3).get_weights() for _ in range(2))
+    for mine, other in zip(first, second, strict=True):
+        np.testing.assert_array_equal(mine, other)

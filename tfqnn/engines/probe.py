@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import cirq
 import numpy as np
+import sympy
 import tensorflow as tf
 
 from tfqnn.circuits.assembly import Template
+from tfqnn.circuits.expressions import Tree, from_tree, symbols_of
 from tfqnn.compiler.frontend.source import Source, as_observables
 from tfqnn.engines.options import NaturalGradient, Options
 from tfqnn.engines.selection import within_memory
@@ -44,6 +47,23 @@ class Probe:
     def has_channels(self) -> bool:
         """The circuit as written holds noise."""
         return len(self._simulation.ideal.operations) < len(self._simulation.source.operations)
+
+    def rates(self, symbol: str, values: Mapping[str, float]) -> list[list[float]] | None:
+        """For each program that is run, how fast each of its rotations turns with a symbol.
+
+        None if that is not constant: an angle is not linear in the symbol, or its rate holds one without a value.
+        """
+        slopes: dict[Tree, sympy.Expr] = {}
+        angles = [
+            [turn.angle for turn in part.program.rotations if symbol in symbols_of(turn.angle)]
+            for part in self._simulation.parts
+        ]
+        others = {sympy.Symbol(name): value for name, value in values.items() if name != symbol}
+        for angle in {angle for program in angles for angle in program}:
+            slopes[angle] = sympy.diff(from_tree(angle), sympy.Symbol(symbol)).xreplace(others)
+        if not all(sympy.sympify(slope).is_number for slope in slopes.values()):
+            return None
+        return [[abs(float(slopes[angle])) for angle in program if slopes[angle] != 0] for program in angles]
 
     def _columns(self, rows: np.ndarray) -> tf.Tensor:
         return tf.constant(np.transpose(rows)[:, None], self._dtype)

@@ -54,10 +54,10 @@ def _scaled_stack(name: str, input_shape: Sequence[int], encoding: Any, options:
 def _with_head(stack: Stack, outputs: int, classifies: bool) -> keras.Sequential:
     full_precision = keras.config.floatx()
     if classifies:
-        stack.add(keras.layers.Dense, outputs, activation="softmax", dtype=full_precision)
+        stack.add_classical(keras.layers.Dense, outputs, activation="softmax", dtype=full_precision)
     else:
         # Expectations lie in [-1, 1], so a Dense layer alone would take thousands of steps to reach large targets.
-        stack.add(keras.layers.Dense, outputs, dtype=None)
+        stack.add_classical(keras.layers.Dense, outputs, dtype=None)
         stack.add(keras.layers.Normalization, invert=True, dtype=full_precision)
     return stack.model()
 

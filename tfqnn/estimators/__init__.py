@@ -1,0 +1,8 @@
+"""scikit-learn estimators, which take raw data and have flat parameters.
+
+What follows scikit-learn's protocol belongs here. The models themselves are in `models.networks`.
+"""
+
+from tfqnn.estimators.networks import QuantumClassifier, QuantumRegressor
+
+__all__ = ["QuantumClassifier", "QuantumRegressor"]
