@@ -15,14 +15,14 @@ from tfqnn.analysis.plateaus import GradientVariance
 from tfqnn.analysis.states import EntanglingCapability, Expressibility
 
 
-def _axes(ax: Axes | None, **labels: str) -> Axes:
+def axes_for(ax: Axes | None, **labels: str) -> Axes:
     if ax is None:
         _, ax = pyplot.subplots(figsize=(5.6, 3.8), layout="constrained")
     ax.set(**labels)
     return ax
 
 
-def _check(result: object, kind: type, function: str) -> None:
+def check_result(result: object, kind: type, function: str) -> None:
     if not isinstance(result, kind):
         raise TypeError(f"`result` must be what `analysis.{function}` returns. Received: {type(result).__name__}")
 
@@ -55,7 +55,7 @@ def plot_metric_tensor(metric: np.ndarray, ax: Axes | None = None) -> Axes:
     if metric.ndim < 2 or metric.shape[-1] != metric.shape[-2] or not metric.size:
         raise ValueError(f"`metric` must have shape (..., weights, weights), and not be empty. Received {metric.shape}")
     mean = metric.reshape(-1, *metric.shape[-2:]).mean(0)
-    ax, limit = _axes(ax, title="Fubini-Study metric", xlabel="weight", ylabel="weight"), np.abs(mean).max() or 1
+    ax, limit = axes_for(ax, title="Fubini-Study metric", xlabel="weight", ylabel="weight"), np.abs(mean).max() or 1
     ax.figure.colorbar(ax.imshow(mean, cmap="RdBu_r", vmin=-limit, vmax=limit), ax=ax)
     ax.locator_params(integer=True)
     return ax
@@ -63,8 +63,10 @@ def plot_metric_tensor(metric: np.ndarray, ax: Axes | None = None) -> Axes:
 
 def plot_expressibility(result: Expressibility, ax: Axes | None = None) -> Axes:
     """Shows the histogram of the ansatz's fidelities against Haar's."""
-    _check(result, Expressibility, "expressibility")
-    ax = _axes(ax, title=f"Expressibility: KL divergence {result.value:.3f}", xlabel="fidelity", ylabel="probability")
+    check_result(result, Expressibility, "expressibility")
+    ax = axes_for(
+        ax, title=f"Expressibility: KL divergence {result.value:.3f}", xlabel="fidelity", ylabel="probability"
+    )
     edges = np.linspace(0, 1, len(result.observed) + 1)
     ax.stairs(result.observed, edges, fill=True, alpha=0.6, label="ansatz")
     ax.stairs(result.haar, edges, color="black", label="Haar")
@@ -75,8 +77,10 @@ def plot_expressibility(result: Expressibility, ax: Axes | None = None) -> Axes:
 
 def plot_entangling_capability(result: EntanglingCapability, ax: Axes | None = None) -> Axes:
     """Shows the histogram of the states' Meyer-Wallach measures, with their mean and Haar's."""
-    _check(result, EntanglingCapability, "entangling_capability")
-    ax = _axes(ax, title=f"Entangling capability {result.value:.3f}", xlabel="Meyer-Wallach measure", ylabel="states")
+    check_result(result, EntanglingCapability, "entangling_capability")
+    ax = axes_for(
+        ax, title=f"Entangling capability {result.value:.3f}", xlabel="Meyer-Wallach measure", ylabel="states"
+    )
     ax.hist(result.measures, bins=40, range=(0, 1), alpha=0.6)
     ax.axvline(result.value, color="C0", label="mean")
     ax.axvline(result.haar, color="black", linestyle="--", label="Haar mean")
@@ -86,7 +90,7 @@ def plot_entangling_capability(result: EntanglingCapability, ax: Axes | None = N
 
 def plot_gradient_variance(result: GradientVariance, ax: Axes | None = None, *, against: str = "qubits") -> Axes:
     """Shows the variances and their standard errors on a log scale, against `"qubits"` or `"depth"`."""
-    _check(result, GradientVariance, "gradient_variance")
+    check_result(result, GradientVariance, "gradient_variance")
     if against not in ("qubits", "depth"):
         raise ValueError(f'`against` must be "qubits" or "depth". Received: against={against!r}')
     if against == "qubits":
@@ -95,7 +99,7 @@ def plot_gradient_variance(result: GradientVariance, ax: Axes | None = None, *, 
     else:
         ticks, labels = result.depths, [f"{qubits} qubits" for qubits in result.qubits]
         variances, errors = result.variance, result.standard_error
-    ax = _axes(ax, xlabel=against, ylabel="variance of the gradient", yscale="log" if variances.any() else "linear")
+    ax = axes_for(ax, xlabel=against, ylabel="variance of the gradient", yscale="log" if variances.any() else "linear")
     for label, variance, error in zip(labels, variances, errors, strict=True):
         ax.errorbar(ticks, variance, error, marker="o", markersize=4, capsize=2, label=label)
     ax.set_xticks(ticks)
@@ -105,8 +109,8 @@ def plot_gradient_variance(result: GradientVariance, ax: Axes | None = None, *, 
 
 def plot_randomization_test(result: RandomizationTest, ax: Axes | None = None) -> Axes:
     """Shows the train and test curves, for true and for random labels."""
-    _check(result, RandomizationTest, "randomization_test")
-    ax = _axes(ax, title="Randomization test", ylabel=result.metric)
+    check_result(result, RandomizationTest, "randomization_test")
+    ax = axes_for(ax, title="Randomization test", ylabel=result.metric)
     for labels, color in (("true", "C0"), ("random", "C1")):
         for part, style in (("train", "-"), ("test", "--")):
             _by_epoch(ax, getattr(result, f"{labels}_{part}"), f"{labels} labels, {part}", color=color, linestyle=style)
@@ -121,7 +125,7 @@ def plot_gradient_norm(history: Any, ax: Axes | None = None) -> Axes:
         2
     """
     total, quantum = (_recorded(history, key, "GradientNorm") for key in ("gradient_norm", "quantum_gradient_norm"))
-    ax = _axes(ax, ylabel="norm of the gradient", yscale="log" if total.any() else "linear")
+    ax = axes_for(ax, ylabel="norm of the gradient", yscale="log" if total.any() else "linear")
     _by_epoch(ax, total, "all weights")
     if quantum.any():
         _by_epoch(ax, quantum, "quantum kernels", linestyle="--")
@@ -137,7 +141,7 @@ def plot_generalization_gap(history: Any, ax: Axes | None = None, *, metric: str
     """
     callback = f"GeneralizationGap(..., metric={metric!r}), or name its `metric` here"
     train, test = (_recorded(history, f"{part}_{metric}", callback) for part in ("train", "test"))
-    ax = _axes(ax, ylabel=metric)
+    ax = axes_for(ax, ylabel=metric)
     ax.fill_between(np.arange(1, len(train) + 1), train, test, color="0.88", label="gap")
     _by_epoch(ax, train, "train")
     _by_epoch(ax, test, "test", linestyle="--")
