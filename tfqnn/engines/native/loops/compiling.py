@@ -16,7 +16,7 @@ from numba.core import event
 
 from tfqnn.engines.machine import MACHINE
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True, "_nrt": False}
 # For functions that only other compiled functions call. Inlining the large ones would only lengthen the compilation.
 compiled = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
 inlined = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
