@@ -14,7 +14,7 @@ from tfqnn.engines.native.assembly.tape import lanes_for
 from tfqnn.engines.native.loops import tables
 from tfqnn.engines.native.loops.tables import FOLD_VECTORS, PRODUCT_ROWS, PRODUCT_VECTORS
 from tfqnn.engines.native.memory import BUFFERS
-from tfqnn.engines.native.runner import Runner, task_length
+from tfqnn.engines.native.runner import WRITABLE, Runner, task_length
 from tfqnn.engines.native.threads import share
 
 # Each task sums its rows' slopes of all coefficients apart, so there are few, but enough to balance the threads.
@@ -123,8 +123,8 @@ class Fold:
     ) -> np.ndarray:
         """One pass over all rows. Gives the outputs, or the slopes that it is for."""
         (_, groups, rows), chunk = features.shape, FOLD_VECTORS * self._lanes
-        features, coefficients = (np.require(array, self._dtype, "CAW") for array in (features, coefficients))
-        outputs = np.require(outputs.reshape(groups, self._results, rows), self._dtype, "CAW")
+        features, coefficients = (np.require(array, self._dtype, WRITABLE) for array in (features, coefficients))
+        outputs = np.require(outputs.reshape(groups, self._results, rows), self._dtype, WRITABLE)
         chunks, sums = -(-rows // chunk), kind == tables.COEFFICIENT_SLOPES
         length = task_length(groups * chunks, self._chunk_time / 2)
         if sums:

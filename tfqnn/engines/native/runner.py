@@ -17,6 +17,8 @@ from tfqnn.engines.native.loops.tables import Call
 from tfqnn.engines.native.memory import BUFFERS, NO_TICKET
 from tfqnn.engines.native.threads import share
 
+# What `numpy.require` is to make of an array, since Numba compiles anew for any other kind.
+WRITABLE: Any = "CAW"
 _EVERY_SLICE = (0, tuning.MOST_SLICES)
 
 
@@ -153,7 +155,9 @@ class Runner:
         memory += (assembly.outputs + self._course.start.size) * (8 + 4 * sets * rows * np.dtype(self._dtype).itemsize)
         return bundles * assembly.time / min(2, bundles * assembly.slices), memory
 
-    def _inputs(self, features: np.ndarray, weights: np.ndarray, starts: np.ndarray, merges: bool) -> list[np.ndarray]:
+    def _inputs(
+        self, features: np.ndarray, weights: np.ndarray, starts: np.ndarray, merges: bool
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The first three arrays of a `Call`. If it `merges`, all sets make one, with their weights as features."""
         (_, groups, filters), rows = weights.shape, starts.shape[2]
         arrays = [features, weights.reshape(len(weights), groups * filters), starts]
@@ -164,7 +168,8 @@ class Runner:
                 a.reshape(len(a), 1, groups * filters * rows) for a in (np.concatenate(parts[:2]), parts[2])
             )
             arrays = [features, np.zeros((0, 1)), starts]
-        return [np.require(array, self._dtype, "CAW") for array in arrays]
+        features, weights, starts = (np.require(array, self._dtype, WRITABLE) for array in arrays)
+        return features, weights, starts
 
     def forward(
         self, features: np.ndarray, weights: np.ndarray, starts: np.ndarray, *, threads: int, keeps: bool
@@ -199,7 +204,7 @@ class Runner:
         upstream = upstream.reshape(groups * filters, assembly.outputs, rows)
         upstream = (upstream.swapaxes(0, 1) if merges else upstream).reshape(sets, assembly.outputs, length)
         by_row = [np.zeros((len(array), sets, length), self._dtype) for array in (inputs[0], starts)]
-        call, kept = Call(*inputs, np.require(upstream, self._dtype, "CAW"), *by_row), BUFFERS.claim(ticket)
+        call, kept = Call(*inputs, np.require(upstream, self._dtype, WRITABLE), *by_row), BUFFERS.claim(ticket)
         weight_slopes = _Pass(assembly, call, "again" if kept is None else "backward", kept, threads).run().T
         if kept is not None:
             BUFFERS.give_back(kept)

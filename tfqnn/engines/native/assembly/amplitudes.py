@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,7 +64,7 @@ class _Builder:
         for chain in turn.chains:
             chain.append(part)
 
-    def _add_controlled(self, control: int, target: int, parts: list[Factor] | list[np.ndarray]) -> None:
+    def _add_controlled(self, control: int, target: int, parts: Sequence[Factor | np.ndarray]) -> None:
         turn = self._turn_of(target)
         if turn is None or self._last.get(control) is not turn:
             earlier = []
@@ -149,7 +150,9 @@ class _Builder:
                 planes = [where + cells[index] for index in _PLANES[factors[0].axis]]
                 actions.append(Action(TURN_PLANES, planes, [factors[0]._replace(axis=AXES[0])]))
             elif factors:
-                actions.append(Action(TURN_AMPLITUDES, [where, (*where, turn.target)], factors))
+                actions.append(
+                    Action(TURN_AMPLITUDES, [where, (*where, turn.target)], factors, is_controlled=bool(controls))
+                )
         return Move((*controls, turn.target), actions)
 
     def moves(self) -> list[Move]:

@@ -81,8 +81,8 @@ def _coordinates(qubit: int, encoding: Encoding, nodes: Nodes, moves: PauliMoves
     if len(encoding.positions) > 1:
         state = [nodes.add((_ONE, _ONE, value)) for value in encoding.start]
         for position, matrices in zip(encoding.positions, encoding.matrices, strict=True):
-            waves, rows = nodes.waves(position), matrices.swapaxes(0, 1)
-            state = [nodes.add(*((waves[w], state[p], row[w, p]) for w, p in np.argwhere(row))) for row in rows]
+            own, rows = nodes.waves(position), matrices.swapaxes(0, 1)
+            state = [nodes.add(*((own[w], state[p], row[w, p]) for w, p in np.argwhere(row))) for row in rows]
         return [_Coordinate(node, pauli) for pauli, node in enumerate(state)]
     basis, waves = encoding.basis, nodes.waves(encoding.positions[0]) if encoding.positions else (_ONE,)
     present = abs(basis) > ZERO

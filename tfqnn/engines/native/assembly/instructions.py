@@ -12,18 +12,30 @@ import numpy as np
 import scipy.sparse
 
 from tfqnn.compiler.paulis import ZERO
-from tfqnn.engines.native.assembly.moves import Action, Factor, cells_of
+from tfqnn.engines.native.assembly.moves import AXES, Action, Factor, cells_of
 from tfqnn.engines.native.assembly.staging import Exchange, Stage
 from tfqnn.engines.native.loops import tables
 
 # Undoing noise magnifies rounding errors. Before they could grow by more than this, the state is saved instead.
 _MOST_MAGNIFICATION = 16.0
 _BITS_OF_AN_INDEX = 62
+# On fewer pairs of cells, working out a scaled turn takes longer than it saves.
+_FEWEST_SCALED_PAIRS = 16
 
 
 def records(rows: Sequence[dict[str, Any]], dtype: np.dtype) -> np.ndarray:
     """A table from its rows. A field that a row lacks is 0."""
     return np.array([tuple(row.get(name, 0) for name in dtype.names or ()) for row in rows], dtype)
+
+
+def _in_planes(action: Action, others: list[int]) -> tuple[Action, list[int]]:
+    """A turn of Paulis about one axis is a turn of one plane. Another bit makes it the two of an instruction."""
+    if action.kind != tables.TURN_PAULIS or len(action.factors) > 1 or action.factors[0].axis not in AXES or not others:
+        return action, others
+    source, scale, axis = action.factors[0]
+    plane = [action.cells[(AXES.index(axis) + step) % 3] for step in (1, 2)]
+    cells = [*plane, *((*cell, others[0]) for cell in plane)]
+    return Action(tables.TURN_PLANES, cells, [Factor(source, 2 * scale, AXES[0])]), others[1:]
 
 
 class Writer:
@@ -43,6 +55,7 @@ class Writer:
         self.angles: dict[tuple[int, float], int] = {}
         self.indices: list[int] = []
         self.matrices: list[scipy.sparse.csr_array] = []
+        self._scalable: list[dict[str, int]] = []
         self._known_matrices: dict[bytes, tuple[int, int, int, float]] = {}
         self._matrix_rows, self._magnification = 0, 1.0
         self.walk(2**bit for bit in range(_BITS_OF_AN_INDEX))  # the interpreter finds counting order at 0
@@ -91,6 +104,7 @@ class Writer:
         return {"matrix": own, "inverse": inverse, "transpose": transpose}
 
     def _add_action(self, action: Action, flips: dict[int, int], others: list[int], stage_cells: int) -> None:
+        action, others = _in_planes(action, others)
         instruction = {
             "kind": action.kind,
             "count": 2 ** len(others),
@@ -102,7 +116,18 @@ class Writer:
             instruction |= self._multiplication(action.matrix, stage_cells)
         elif action.factors:
             instruction["turn"] = self._turn(action.factors)
+        if (
+            action.kind == tables.TURN_AMPLITUDES
+            and not action.is_controlled
+            and 2 ** len(others) >= _FEWEST_SCALED_PAIRS
+        ):
+            self._scalable.append(self.turns[-1])
         self.instructions.append(instruction)
+
+    def allow_scaling(self) -> None:
+        """Lets the turns that act on the whole state scale it, except that the last restores its length."""
+        for turn in self._scalable:
+            turn["scaling"] = tables.RESTORES_LENGTH if turn is self._scalable[-1] else tables.MAY_SCALE
 
     def add_stage(self, stage: Stage) -> None:
         # What to XOR into a cell's position to flip each bit. A CNOT changes only this, so it costs nothing.

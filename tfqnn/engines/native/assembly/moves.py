@@ -39,6 +39,7 @@ class Action(NamedTuple):
     cells: Sequence[Cell]
     factors: Sequence[Factor] = ()
     matrix: np.ndarray | None = None
+    is_controlled: bool = False
 
 
 @dataclass(eq=False)

@@ -80,7 +80,9 @@ class _Stager:
         self._fewest_bits = len(self._pinned) + lane_bits + max(course.widest, 1) if lane_bits else 0
         self._tile_bits = max(tile_bits, LOW_BITS + max(course.widest, 1), self._fewest_bits)
         by_use = sorted(self._bits, key=self._next_use)
-        self._lanes = by_use[len(by_use) - lane_bits :]
+        # The lanes start with the last bits of the first stage, so that they are not idle for longer.
+        first_stage = by_use[: self._tile_bits + lane_bits - len(self._pinned)]
+        self._lanes = first_stage[len(first_stage) - lane_bits :]
         self._live = {*self._pinned, *course.start.bits}
         self._memory = [bit for bit in (*self._pinned, *by_use) if bit in self._live and bit not in self._lanes]
         # After its last move, only the half of the tensor in which such a bit is 0 matters.
@@ -117,12 +119,17 @@ class _Stager:
         while frontier:
             usable = self._live.intersection(tile)
             yield from frontier.drain(lambda move: usable.issuperset(move.qubits))  # noqa: B023
-            if growing := [index for index in frontier.ready() if set(tile).issuperset(moves[index].qubits)]:
+            usable &= self._live
+            growing = [index for index in frontier.ready() if set(tile).issuperset(moves[index].qubits)]
+            free = [bit for bit in tile if bit not in self._pinned]
+            # Lanes whose bits are still 0 hold zeros, so they take over some that are done for now.
+            fills_lanes = len(usable) > 2 * len(self._lanes) + 1 and not self._live.intersection(self._lanes)
+            if growing and not (self._lanes and fills_lanes):
                 yield frontier.take(growing[0])
             elif frontier:
-                free = (bit for bit in tile if bit not in self._pinned)
                 by_use = sorted(
-                    free, key=lambda bit: (_next_use(frontier, bit), self._next_use(bit), bit in self._live)
+                    usable.intersection(free) if growing else free,
+                    key=lambda bit: (_next_use(frontier, bit), self._next_use(bit), bit in self._live, bit),
                 )
                 yield Exchange(tuple(by_use[-len(self._lanes) :]), tuple(self._lanes))
 

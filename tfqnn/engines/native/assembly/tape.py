@@ -53,6 +53,8 @@ class Assembly:
         self._writer = Writer(course.imaginary, self.state_cells)
         for each in self._staging.stages:
             self._writer.add_stage(each)
+        if not isinstance(course.reading, Entries):  # which would show the phase
+            self._writer.allow_scaling()
         self.slices = _slices_of(max(row["tiles"] for row in self._writer.stages))
         self._tile_cells = max(row["size"] for row in self._writer.stages)
 
@@ -82,7 +84,7 @@ class Assembly:
     def _places(self) -> dict[str, int]:
         """Where each part of the common and the private memory starts, as `interpreter` describes them."""
         turns_at = 3 * len(self._writer.angles)
-        torques_at = turns_at + 4 * len(self._writer.turns)
+        torques_at = turns_at + tables.TURN_VECTORS * len(self._writer.turns)
         sums_at = torques_at + 3 * len(self._writer.turns) * self.slices
         gradient_at = sums_at + self._strings * self.slices + 1
         return {

@@ -15,11 +15,14 @@ from llvmlite import binding
 from numba.core import event
 
 from tfqnn.engines.machine import MACHINE
+from tfqnn.engines.native.loops.numba_internals import WITHOUT_REFERENCE_COUNTS
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True, "_nrt": False}
+# The loops allocate nothing, so they need no reference counts, which would take a third of a small circuit's time.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+_OPTIONS |= WITHOUT_REFERENCE_COUNTS
 # For functions that only other compiled functions call. Inlining the large ones would only lengthen the compilation.
-compiled = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
-inlined = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+compiled: Callable[[Callable[..., Any]], Any] = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
+inlined: Callable[[Callable[..., Any]], Any] = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
 
 
 def _cache_name(function: Callable[..., None], dtype: str) -> str:

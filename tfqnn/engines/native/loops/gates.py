@@ -3,6 +3,10 @@
 A rotation is a unit quaternion (w, x, y, z): the unitary w - i (x X + y Y + z Z). Going backward, an instruction undoes
 itself on the state and on its gradient, and adds to its *torques*: the loss's slopes for a further small rotation about
 X, Y and Z. The slope of every angle in the rotation follows from these three.
+
+Arithmetic is what limits a turn of amplitudes. Divided by its first entry, its matrix is [[1, p], [q, r]], which takes
+a quarter less. That *scaled* turn changes only the state's phase, which no expectation shows, and its length, which a
+later turn restores.
 """
 
 from __future__ import annotations
@@ -11,6 +15,7 @@ from tfqnn.engines.native.loops.compiling import compiled, inlined
 from tfqnn.engines.native.loops.vectors import Pointer, Vector, filled, lanes_of, trailing_zeros, transpose
 
 Four = tuple[Vector, Vector, Vector, Vector]
+Six = tuple[Vector, Vector, Vector, Vector, Vector, Vector]
 Three = tuple[Vector, Vector, Vector]
 
 
@@ -54,6 +59,45 @@ def unturn_amplitudes(
     torques[0] += about_x
     torques[1] += about_y
     torques[2] += about_z
+
+
+@inlined
+def _scale_pair(tile: Pointer, a: int, b: int, matrix: Six) -> None:
+    (pr, pi, qr, qi, rr, ri), ar, ai, br, bi = matrix, tile[a], tile[a + 1], tile[b], tile[b + 1]
+    tile[a] = ar + pr * br - pi * bi
+    tile[a + 1] = ai + pr * bi + pi * br
+    tile[b] = qr * ar - qi * ai + rr * br - ri * bi
+    tile[b + 1] = qr * ai + qi * ar + rr * bi + ri * br
+
+
+@compiled
+def turn_scaled(tile: Pointer, count: int, strides: Pointer, offsets: Pointer, turn: Pointer) -> None:
+    matrix, cell, flip = (turn[0], turn[1], turn[2], turn[3], turn[4], turn[5]), offsets[0], offsets[1]
+    for visited in range(1, count + 1):
+        _scale_pair(tile, cell, cell ^ flip, matrix)
+        cell ^= strides[trailing_zeros(visited)]
+
+
+@compiled
+def unturn_scaled(
+    tile: Pointer, gradient: Pointer, count: int, strides: Pointer, offsets: Pointer, turn: Pointer, torques: Pointer
+) -> None:
+    adjoint = (turn[2], 0 - turn[3], turn[0], 0 - turn[1], turn[4], 0 - turn[5])
+    about_x = about_y = about_z = filled(tile, 0)
+    a, flip = offsets[0], offsets[1]
+    for visited in range(1, count + 1):
+        b = a ^ flip
+        ar, ai, br, bi = tile[a], tile[a + 1], tile[b], tile[b + 1]
+        ur, ui, vr, vi = gradient[a], gradient[a + 1], gradient[b], gradient[b + 1]
+        about_x = about_x + ur * bi - ui * br + vr * ai - vi * ar
+        about_y = about_y + vr * ar + vi * ai - ur * br - ui * bi
+        about_z = about_z + ur * ai - ui * ar
+        _scale_pair(tile, a, b, adjoint)
+        _scale_pair(gradient, a, b, adjoint)
+        a ^= strides[trailing_zeros(visited)]
+    torques[0] += about_x
+    torques[1] += about_y
+    torques[2] += 2 * about_z  # the loss ignores the phase, so the other half of the state adds as much
 
 
 @inlined

@@ -44,12 +44,15 @@ def _forward(
     for position in range(stage.first, stage.end):
         step = tape.instructions[position]
         strides, offsets = numbers(tape.indices, step.strides), numbers(tape.indices, step.offsets)
-        if step.kind == tables.TURN_AMPLITUDES:
-            gates.turn_amplitudes(tile, step.count, strides, offsets, vectors(turns, 4 * step.turn))
+        turn = vectors(turns, tables.TURN_VECTORS * step.turn)
+        if step.kind == tables.TURN_AMPLITUDES and lane(turn[tables.SCALES], 0):
+            gates.turn_scaled(tile, step.count, strides, offsets, turn)
+        elif step.kind == tables.TURN_AMPLITUDES:
+            gates.turn_amplitudes(tile, step.count, strides, offsets, turn)
         elif step.kind == tables.TURN_PLANES:
-            gates.turn_planes(tile, step.count, strides, offsets, vectors(turns, 4 * step.turn))
+            gates.turn_planes(tile, step.count, strides, offsets, turn)
         elif step.kind == tables.TURN_PAULIS:
-            gates.turn_paulis(tile, step.count, strides, offsets, vectors(turns, 4 * step.turn))
+            gates.turn_paulis(tile, step.count, strides, offsets, turn)
         elif step.kind == tables.MULTIPLY:
             rows, columns, values = (
                 numbers(tape.row_starts, step.matrix),
@@ -78,8 +81,10 @@ def _backward(
     for position in range(stage.end - 1, stage.first - 1, -1):
         step = tape.instructions[position]
         strides, offsets = numbers(tape.indices, step.strides), numbers(tape.indices, step.offsets)
-        turn, own = vectors(common, sizes.turns_at + 4 * step.turn), vectors(torques, 3 * step.turn)
-        if step.kind == tables.TURN_AMPLITUDES:
+        turn, own = vectors(common, sizes.turns_at + tables.TURN_VECTORS * step.turn), vectors(torques, 3 * step.turn)
+        if step.kind == tables.TURN_AMPLITUDES and lane(turn[tables.SCALES], 0):
+            gates.unturn_scaled(tile, gradient, step.count, strides, offsets, turn, own)
+        elif step.kind == tables.TURN_AMPLITUDES:
             gates.unturn_amplitudes(tile, gradient, step.count, strides, offsets, turn, own)
         elif step.kind == tables.TURN_PLANES:
             gates.unturn_planes(tile, gradient, step.count, strides, offsets, turn, own)
@@ -188,7 +193,8 @@ def _write_slopes(tape: Tape, call: Call, rows: Rows, common: Pointer, weight_sl
     _, weight_set, row, count = rows
     slopes = vectors(common, 2 * angles)
     gates.clear(slopes, angles)
-    angle_slopes(tape.turns, tape.factors, common, angles, vectors(common, sizes.torques_at), sizes.slices, slopes)
+    turns, torques = vectors(common, sizes.turns_at), vectors(common, sizes.torques_at)
+    angle_slopes(tape.turns, tape.factors, common, angles, turns, torques, sizes.slices, slopes)
     for index in range(angles):
         source, slope = tape.angles[index].source, slopes[index] * tape.angles[index].scale
         if source >= features:

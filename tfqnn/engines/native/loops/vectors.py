@@ -1,24 +1,27 @@
 """A Numba type for one SIMD register of floats, so that a loop reads as its formula on every CPU.
 
-`+`, `-` and `*` work lane by lane, and with a number on either side. `vectors(array, first)` points into an array, and
-indexing that pointer loads or stores a whole vector. Nothing checks bounds.
+`+`, `-`, `*` and `/` work lane by lane, and with a number on either side. `vectors(array, first)` points into an array,
+and indexing that pointer loads or stores a whole vector. Nothing checks bounds.
 """
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from tfqnn.engines.machine import MACHINE
 
 # Stand-ins for annotations: these exist only inside compiled code.
-Vector = Pointer = Any
+Vector: TypeAlias = Any
+Pointer: TypeAlias = Any
+# Numba drops an intrinsic's first argument, which a type checker cannot know.
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 _INDEX = ir.IntType(32)
 
 
@@ -64,6 +67,7 @@ def _define_operator(function: Callable[..., Any], instruction: str) -> None:
 for _name in ("add", "sub", "mul"):
     _define_operator(getattr(operator, _name), f"f{_name}")
     _define_operator(getattr(operator, f"i{_name}"), f"f{_name}")
+_define_operator(operator.truediv, "fdiv")
 
 
 def _pointer_to(element: types.Type, source: types.Type) -> tuple[Any, Callable[..., Any]]:
@@ -125,6 +129,17 @@ def total(context: Any, vector: Any) -> Any:
         return builder.extract_element(sums, _INDEX(0))
 
     return vector.element(vector), lower
+
+
+@intrinsic
+def square_root(context: Any, vector: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        own, name = arguments[0].type, f"llvm.sqrt.v{vector.lanes}f{vector.element.bitwidth}"
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, ir.FunctionType(own, [own]), name), arguments
+        )
+
+    return vector(vector), lower
 
 
 @intrinsic
