@@ -231,6 +231,6 @@ WORKLOADS = {
 WARM_UPS = [
     *(_random(qubits, 3, rows) for qubits, rows in [(3, 1), (3, 64), (17, 1)]),
     _noisy(_random(3, 2, 64)),
-    _scramble(_convolution(2, 8, 12, (0,), filters=2), 2, uploads_every=5),
+    _scramble(_convolution(3, 8, 12, (0, 4, 8), filters=2), 6, uploads_every=5),
     _scramble(Workload(3, 64, _each_z(3), amplitudes=True), 2, uploads_every=None),
 ]

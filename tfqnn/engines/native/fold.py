@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,11 @@ from tfqnn.engines.native.assembly.tape import lanes_for
 from tfqnn.engines.native.loops import tables
 from tfqnn.engines.native.loops.tables import FOLD_VECTORS, PRODUCT_ROWS, PRODUCT_VECTORS
 from tfqnn.engines.native.memory import BUFFERS
-from tfqnn.engines.native.runner import WRITABLE, Runner, task_length
+from tfqnn.engines.native.runner import Runner, task_length
 from tfqnn.engines.native.threads import share
 
-# Each task sums its rows' slopes of all coefficients apart, so there are few, but enough to balance the threads.
-_MOST_SUMS = 16
 
-
+@cache
 def _evaluator() -> Any:
     from tfqnn.engines.native.loops.fold import EVALUATOR  # Numba loads on first use
 
@@ -82,7 +81,7 @@ class Fold:
         """The microseconds of a step on all cores, and its bytes."""
         time, memory = self._pull_back.estimate(groups * self._filters, self._outputs)
         numbers = (
-            2 * groups * self._length + max(groups, _MOST_SUMS) * self._slopes_length
+            2 * groups * self._length + max(groups, tuning.MOST_SUMS) * self._slopes_length
         ) + 4 * groups * rows * self._results
         memory += numbers * np.dtype(self._dtype).itemsize + MACHINE.cores * self._cells * MACHINE.vector_bytes
         return time + groups * self._chunk_time * -(-rows // (FOLD_VECTORS * self._lanes)) / 2, memory
@@ -123,12 +122,12 @@ class Fold:
     ) -> np.ndarray:
         """One pass over all rows. Gives the outputs, or the slopes that it is for."""
         (_, groups, rows), chunk = features.shape, FOLD_VECTORS * self._lanes
-        features, coefficients = (np.require(array, self._dtype, WRITABLE) for array in (features, coefficients))
-        outputs = np.require(outputs.reshape(groups, self._results, rows), self._dtype, WRITABLE)
+        features, coefficients = (np.ascontiguousarray(array, self._dtype) for array in (features, coefficients))
+        outputs = np.ascontiguousarray(outputs.reshape(groups, self._results, rows), self._dtype)
         chunks, sums = -(-rows // chunk), kind == tables.COEFFICIENT_SLOPES
         length = task_length(groups * chunks, self._chunk_time / 2)
         if sums:
-            length = max(length, -(-chunks // max(1, _MOST_SUMS // groups)))
+            length = max(length, tuning.FEWEST_CHUNKS_PER_SUM, -(-chunks // max(1, tuning.MOST_SUMS // groups)))
         per_group, size = -(-chunks // length), self._slopes_length * sums
         borrowed = BUFFERS.borrow(groups * per_group * size * features.itemsize)
         partial = (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,10 @@ from tfqnn.engines.native.loops.tables import Call
 from tfqnn.engines.native.memory import BUFFERS, NO_TICKET
 from tfqnn.engines.native.threads import share
 
-# What `numpy.require` is to make of an array, since Numba compiles anew for any other kind.
-WRITABLE: Any = "CAW"
 _EVERY_SLICE = (0, tuning.MOST_SLICES)
 
 
+@cache
 def interpreter() -> Any:
     from tfqnn.engines.native.loops.interpreter import INTERPRETER  # Numba loads on first use
 
@@ -168,7 +167,7 @@ class Runner:
                 a.reshape(len(a), 1, groups * filters * rows) for a in (np.concatenate(parts[:2]), parts[2])
             )
             arrays = [features, np.zeros((0, 1)), starts]
-        features, weights, starts = (np.require(array, self._dtype, WRITABLE) for array in arrays)
+        features, weights, starts = (np.ascontiguousarray(array, self._dtype) for array in arrays)
         return features, weights, starts
 
     def forward(
@@ -204,7 +203,7 @@ class Runner:
         upstream = upstream.reshape(groups * filters, assembly.outputs, rows)
         upstream = (upstream.swapaxes(0, 1) if merges else upstream).reshape(sets, assembly.outputs, length)
         by_row = [np.zeros((len(array), sets, length), self._dtype) for array in (inputs[0], starts)]
-        call, kept = Call(*inputs, np.require(upstream, self._dtype, WRITABLE), *by_row), BUFFERS.claim(ticket)
+        call, kept = Call(*inputs, np.ascontiguousarray(upstream, self._dtype), *by_row), BUFFERS.claim(ticket)
         weight_slopes = _Pass(assembly, call, "again" if kept is None else "backward", kept, threads).run().T
         if kept is not None:
             BUFFERS.give_back(kept)

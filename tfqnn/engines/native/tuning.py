@@ -15,8 +15,10 @@ SHARED_STATE_BYTES = 2**22
 KEPT_BYTES = 2**28
 
 # In microseconds: a shorter task is not worth waking a thread for, and a longer one would keep Ctrl-C waiting.
-SHORTEST_TASK, LONGEST_TASK = 250.0, 50_000.0
+SHORTEST_TASK, LONGEST_TASK = 100.0, 50_000.0
 TASKS_PER_CALL = 64
+# In the fold, each task sums its rows' slopes of all coefficients apart. So tasks are long and few.
+FEWEST_CHUNKS_PER_SUM, MOST_SUMS = 3, 16
 
 # Estimates of a forward and a backward pass together, for choosing among plans and for sizing tasks.
 CYCLES_PER_MICROSECOND = 3000.0

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -21,10 +23,22 @@ from tfqnn.planning.cost import Workload
 Function = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 # Takes the same. Gives the outputs, and a function from their gradient to those of the features and the weights.
 _WithSlopes = Callable[[tf.Tensor, tf.Tensor], tuple[tf.Tensor, Callable[[tf.Tensor], Sequence[tf.Tensor]]]]
+_THREAD = threading.local()
 _NOT_EXPORTABLE = (
     "The function was traced for tfqnn's native engine, which TensorFlow alone cannot serve. Use model.export(), "
     'or save the tf.function itself and not a concrete function, or give the layers engine="state_vector" or "pauli".'
 )
+
+
+def _keeping_thread_state(function: Callable[..., Any], *arrays: np.ndarray) -> Any:
+    """Python makes a state for one of TensorFlow's threads in every call, which takes longer than a small circuit does.
+
+    It keeps one for as long as someone has asked for it and not given it back.
+    """
+    if not hasattr(_THREAD, "has_state"):
+        _THREAD.has_state = True
+        ctypes.pythonapi.PyGILState_Ensure()
+    return function(*arrays)
 
 
 def _call(
@@ -35,7 +49,9 @@ def _call(
         return [tf.convert_to_tensor(array, spec.dtype) for array, spec in zip(found, results, strict=True)]
     refuse_export(_NOT_EXPORTABLE)
     # Not stateful, so that TensorFlow skips a gradient that nobody uses.
-    tensors = tf.numpy_function(function, inputs, [spec.dtype for spec in results], stateful=False)
+    tensors = tf.numpy_function(
+        partial(_keeping_thread_state, function), inputs, [spec.dtype for spec in results], stateful=False
+    )
     for tensor, spec in zip(tensors, results, strict=True):
         tensor.set_shape(spec.shape)
     return tensors

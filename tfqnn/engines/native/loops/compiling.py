@@ -52,7 +52,12 @@ class _Announcement(event.Listener):
 
 
 class Entry:
-    """A function that Python calls, compiled once per machine and dtype. `what` names it in the line that says so."""
+    """A function that Python calls, compiled once per machine and dtype. `what` names it in the line that says so.
+
+    Attributes:
+        by_dtype: The compiled functions. Working out the types of their arguments would take longer than a small call,
+            so they check none: arrays must be contiguous, and of the example's dtypes and ranks.
+    """
 
     def __init__(self, what: str, function: Callable[..., None]) -> None:
         self._what, self._function = what, function
@@ -74,5 +79,4 @@ class Entry:
         with event.install_listener("numba:compile", _Announcement(dispatcher, text)):
             with suppress(OSError):  # a full disk fails only the saving, after the compilation
                 dispatcher.compile(signature)
-            dispatcher.compile(signature)
-        self.by_dtype[dtype] = dispatcher
+            self.by_dtype[dtype] = dispatcher.compile(signature)

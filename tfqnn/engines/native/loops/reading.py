@@ -70,11 +70,8 @@ def seed_z_strings(
 @inlined
 def _partners(state: Pointer, cell: int, flips: int, lane_flips: int) -> tuple[Vector, Vector, Vector, Vector]:
     """What a string brings to four cells in a row."""
-    a, b, c, d = state[cell ^ flips], state[cell ^ flips ^ 1], state[cell ^ flips ^ 2], state[cell ^ flips ^ 3]
-    if lane_flips:
-        a, b = flip_lanes(a, lane_flips), flip_lanes(b, lane_flips)
-        c, d = flip_lanes(c, lane_flips), flip_lanes(d, lane_flips)
-    return a, b, c, d
+    partners = state[cell ^ flips], state[cell ^ flips ^ 1], state[cell ^ flips ^ 2], state[cell ^ flips ^ 3]
+    return flip_lanes(partners, lane_flips)
 
 
 @compiled

@@ -41,6 +41,11 @@ def _shuffle(builder: Any, first: Any, second: Any, sources: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INDEX, len(sources)), sources))
 
 
+def _bits_of(lanes: int) -> list[int]:
+    """Those that a lane's number can have."""
+    return [2**power for power in range(lanes.bit_length() - 1)]
+
+
 def _as_vector(context: Any, builder: Any, value: Any, own_type: types.Type, vector: _VectorType) -> Any:
     if own_type == vector:
         return value
@@ -143,22 +148,20 @@ def square_root(context: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def flip_lanes(context: Any, vector: Any, mask: Any) -> Any:
-    """Lane i takes the value of lane i ^ mask. LLVM recognizes the pattern as one permutation."""
+def flip_lanes(context: Any, several: Any, mask: Any) -> Any:
+    """In each of a tuple of vectors, lane i takes the value of lane i ^ mask."""
+    lanes = several.dtype.lanes
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        index = ir.IntType(vector.element.bitwidth)
-        indices = ir.VectorType(index, vector.lanes)
-        masks = builder.insert_element(ir.Constant(indices, None), builder.trunc(arguments[1], index), _INDEX(0))
-        counting = ir.Constant(indices, list(range(vector.lanes)))
-        sources = builder.xor(_shuffle(builder, masks, masks, [0] * vector.lanes), counting)
-        result = arguments[0]
-        for position in map(_INDEX, range(vector.lanes)):
-            value = builder.extract_element(arguments[0], builder.extract_element(sources, position))
-            result = builder.insert_element(result, value, position)
-        return result
+        result = cgutils.alloca_once_value(builder, arguments[0])
+        for bit in _bits_of(lanes):
+            with builder.if_then(cgutils.is_true(builder, builder.and_(arguments[1], arguments[1].type(bit)))):
+                before = cgutils.unpack_tuple(builder, builder.load(result))
+                after = [_shuffle(builder, each, each, [index ^ bit for index in range(lanes)]) for each in before]
+                builder.store(cgutils.pack_array(builder, after), result)
+        return builder.load(result)
 
-    return vector(vector, types.int64), lower
+    return several(several, types.int64), lower
 
 
 @intrinsic
@@ -170,7 +173,7 @@ def transpose(context: Any, square: Any) -> Any:
         places = [cgutils.gep(builder, arguments[0], row) for row in range(lanes)]
         rows = [builder.load(place) for place in places]
         # Each round swaps one bit of the lane's number with the same bit of the vector's.
-        for bit in (2**power for power in range(lanes.bit_length() - 1)):
+        for bit in _bits_of(lanes):
             low = [lanes + (index ^ bit) if index & bit else index for index in range(lanes)]
             high = [lanes + index if index & bit else index ^ bit for index in range(lanes)]
             pairs = [(rows[row & ~bit], rows[row | bit]) for row in range(lanes)]
