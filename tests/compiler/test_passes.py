@@ -41,7 +41,7 @@ def test_idle_qubits_go_unless_they_are_read_or_given_a_state():
     assert smaller.operations[0].qubits == (1, 0)
     assert smaller.terms.tolist() == [[Z, 0, Z]]
     assert passes.drop_idle_qubits(replace(program, readout=Probabilities((4, 1)))).readout == Probabilities((2, 0))
-    assert passes.drop_idle_qubits(replace(program, start=GivenState())).width == 5
+    assert passes.drop_idle_qubits(replace(program, start=GivenState(tuple(range(5))))).width == 5
 
 
 def test_final_cnots_and_depolarization_move_into_the_terms():

@@ -196,7 +196,9 @@ def test_every_readout_from_every_start(engine, kind, takes_state):
         x = np.linalg.qr(rng.normal(size=(8, 2)))[0].T
     layer = case.layer()
     layer.build((2, len(case.inputs)))
-    program = replace(layer.simulation.ideal, readout=readout, **({"start": GivenState()} if takes_state else {}))
+    program = replace(
+        layer.simulation.ideal, readout=readout, **({"start": GivenState((0, 1, 2))} if takes_state else {})
+    )
     plan = ENGINES[engine].planner(Options(engine))(program, Workload(rows=2, may_call_python=True))
 
     def expected(w):

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfqnn.engines.probe import Probe
 from tfqnn.layers import QFEConv2D, QuantumLayer
-from tfqnn.layers.dense import DenseLike
+from tfqnn.layers.rows import DenseLike
 
 
 def metric_tensor(layer: QuantumLayer, x: Any, approximation: str = "full") -> np.ndarray:

@@ -10,7 +10,7 @@ import sympy
 from tfqnn.checks import check_count, shortened
 from tfqnn.circuits.amplitudes import MAX_AMPLITUDE_QUBITS, state_preparation
 from tfqnn.circuits.ansatzes import ANSATZES
-from tfqnn.circuits.encodings import AMPLITUDE, ENCODINGS
+from tfqnn.circuits.encodings import AMPLITUDE, ENCODINGS, STATE
 from tfqnn.circuits.limits import check_size
 from tfqnn.circuits.pieces import Piece, build_piece, choose_qubits
 from tfqnn.circuits.registry import ANSATZ_REGISTRY, ENCODING_REGISTRY, Builder
@@ -63,7 +63,7 @@ def assemble(
     follows every turn, because two rotations in a row about one axis would only add their features together.
 
     Args:
-        features: The number of features.
+        features: The number of features, or of amplitudes with the encoding `"state"`. With 0, nothing is encoded.
         encoding: A name, or a circuit whose symbols bind the features in natural name order.
         ansatz: A name, or a circuit whose symbols are the weights. Each repeat gets fresh weights.
         depth: The number of repeats after the last turn or, with `reupload`, of passes over all turns.
@@ -80,14 +80,20 @@ def assemble(
         >>> print(assemble(1, encoding="ry", ansatz="qaoa", depth=2, reupload=True).circuit)
         0: ───Ry(x0)───Rx(w0)───Ry(x0)───Rx(w1)───
     """
-    check_count("features", features)
+    check_count("features", features, minimum=0)
     check_count("depth", depth)
     if weight_symbols is not None and isinstance(ansatz, str):
         raise ValueError(f"`weight_symbols` orders the symbols of an ansatz circuit, but ansatz={ansatz!r} is a name.")
     encoder, trainer = ENCODING_REGISTRY.resolve(encoding), ANSATZ_REGISTRY.resolve(ansatz)
     is_amplitude = isinstance(encoder, str) and encoder == AMPLITUDE
-    width = max(1, int(features - 1).bit_length()) if is_amplitude else features
+    is_state = isinstance(encoder, str) and encoder == STATE
+    width = max(1, int(features - 1).bit_length()) if is_amplitude or is_state else features
     register = choose_qubits(qubits, encoder, trainer, width)
+    if not features and (not register or not isinstance(encoder, str) or is_amplitude or input_scaling):
+        raise ValueError(
+            "A circuit without features needs its `qubits`, and takes neither an `encoding` circuit, amplitudes nor "
+            "`input_scaling`. Received: features=0"
+        )
     check_size(max(features, depth))
 
     weights, scales = _Fresh("w"), _Fresh("s")
@@ -96,6 +102,10 @@ def assemble(
         _check_amplitude(features, len(register), reupload or input_scaling)
         inputs = [f"a{index}" for index in range(2 ** len(register) - 1)]
         turns, uploads = 1, iter([state_preparation(register, inputs)])
+    elif is_state or not features:
+        if is_state:
+            _check_state(features, len(register), reupload or input_scaling)
+        inputs, turns, uploads, reupload = [], 1, iter([cirq.Circuit()]), False
     else:
         inputs = [f"x{index}" for index in range(features)]
         upload = build_piece("encoding", ENCODINGS[encoder] if isinstance(encoder, str) else encoder, register)
@@ -174,6 +184,16 @@ def _check_takes_features(symbols: Sequence[str]) -> None:
         raise ValueError(
             "The `encoding` circuit has no symbols, so no feature can enter it. "
             "Use a symbol for each feature, as in cirq.ry(sympy.Symbol('x0'))."
+        )
+
+
+def _check_state(amplitudes: int, width: int, repeats_or_scales: bool) -> None:
+    if repeats_or_scales:
+        raise ValueError("encoding='state' starts from the input, so it cannot be uploaded again or scaled. Use PQC.")
+    if amplitudes != 2**width:
+        raise ValueError(
+            f"encoding='state' takes 2**n amplitudes for n qubits, which is {2**width:,} for the layer's {width}. "
+            f"Received a state of length {amplitudes:,}."
         )
 
 

@@ -10,7 +10,9 @@ from tfqnn.circuits.ansatzes import half_turns, zz
 from tfqnn.circuits.limits import check_size
 
 AMPLITUDE = "amplitude"
-"""The one encoding whose angles are not features: see `amplitudes`."""
+"""An encoding whose angles are not features: see `amplitudes`."""
+STATE = "state"
+"""No encoding at all: the input is the complex state that the ansatz starts from."""
 
 Encoding = Callable[[Sequence[cirq.Qid]], Iterator[cirq.Operation]]
 

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import cirq
 
 from tfqnn.circuits.ansatzes import ANSATZES
-from tfqnn.circuits.encodings import AMPLITUDE, ENCODINGS
+from tfqnn.circuits.encodings import AMPLITUDE, ENCODINGS, STATE
 from tfqnn.circuits.symbols import natural_key
 
 Builder: TypeAlias = Callable[[Sequence[cirq.Qid]], Any] | cirq.AbstractCircuit
@@ -64,7 +64,7 @@ class Registry:
 
 
 ANSATZ_REGISTRY = Registry("ansatz", ANSATZES)
-ENCODING_REGISTRY = Registry("encoding", [*ENCODINGS, AMPLITUDE])
+ENCODING_REGISTRY = Registry("encoding", [*ENCODINGS, AMPLITUDE, STATE])
 
 
 def register_ansatz(name: str, builder: Builder | None = None) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from tfqnn.circuits.expressions import Tree
 from tfqnn.compiler.paulis import WIDEST_ANALYSED, advance, all_bits, basis_changes, carried_by, transfer
 from tfqnn.compiler.program import Operation, Program, Rotation
-from tfqnn.compiler.readouts import IDENTITY, Expectations, X, Y, Z
+from tfqnn.compiler.readouts import IDENTITY, Expectations, X, Y, Z, all_strings
 
 # Below this width a separate run costs more in overhead than its smaller state saves.
 _CONE_OVERHEAD = 2**10
@@ -31,21 +31,23 @@ def drop_unseen_operations(program: Program) -> Program:
     return replace(program, operations=light_cone(program.operations, program.readout.visible_paulis(program.width)))
 
 
-def drop_idle_qubits(program: Program) -> Program:
-    if program.takes_state:
-        return program
-    touched = {qubit for operation in program.operations for qubit in operation.qubits}
-    read = np.flatnonzero(program.readout.visible_paulis(program.width).any(axis=0)).tolist()
-    kept = sorted(touched.union(read)) or [0]
-    if len(kept) == program.width:
-        return program
-    moved = {qubit: position for position, qubit in enumerate(kept)}
+def reordered(program: Program, order: Sequence[int]) -> Program:
+    """Numbers these qubits from 0, and leaves out the others, which must be idle. A state vector takes this order."""
+    moved = {qubit: position for position, qubit in enumerate(order)}
     return replace(
         program,
-        labels=tuple(program.labels[qubit] for qubit in kept),
+        labels=tuple(program.labels[qubit] for qubit in order),
         operations=tuple(op.on(*(moved[qubit] for qubit in op.qubits)) for op in program.operations),
-        readout=program.readout.restricted(kept),
+        readout=program.readout.restricted(order),
+        start=replace(program.start, qubits=tuple(moved[qubit] for qubit in program.start.qubits)),
     )
+
+
+def drop_idle_qubits(program: Program) -> Program:
+    touched = {qubit for operation in program.operations for qubit in operation.qubits}
+    read = np.flatnonzero(program.readout.visible_paulis(program.width).any(axis=0)).tolist()
+    kept = sorted(touched.union(read, program.start.qubits)) or [0]
+    return program if len(kept) == program.width else reordered(program, kept)
 
 
 def absorb_final_operations(program: Program) -> Program:
@@ -112,6 +114,13 @@ def read_z_strings(program: Program, qubits: Sequence[int]) -> Program:
     """Reads every Z string of the qubits, whose Walsh transform is their probabilities."""
     terms = np.full((2 ** len(qubits), program.width), IDENTITY, np.uint8)
     terms[:, qubits] = Z * all_bits(len(qubits))
+    return program.reading(terms)
+
+
+def read_all_strings(program: Program, qubits: Sequence[int]) -> Program:
+    """Reads every Pauli string of the qubits, which together are their density matrix."""
+    terms = np.full((4 ** len(qubits), program.width), IDENTITY, np.uint8)
+    terms[:, qubits] = all_strings(len(qubits))
     return program.reading(terms)
 
 

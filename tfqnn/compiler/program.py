@@ -88,13 +88,37 @@ def idle_gates(operations: Iterable[Operation], qubits: Iterable[int], present: 
 class ZeroState:
     """Every row starts from |0...0>."""
 
+    qubits: tuple[int, ...] = ()
+    size = 0
+
 
 @dataclass(frozen=True)
 class GivenState:
-    """Each row starts from a state of its own: the features are its real amplitudes, and bind no symbol."""
+    """Each row gives these qubits a state vector, the first being the most significant. The others start from |0>.
+
+    A row's first `size` features are the real parts, then any imaginary parts. The rest bind the symbols.
+    """
+
+    qubits: tuple[int, ...]
+    is_complex: bool = False
+
+    @property
+    def size(self) -> int:
+        return 2 ** (len(self.qubits) + self.is_complex)
 
 
-Start = ZeroState | GivenState
+@dataclass(frozen=True)
+class GivenPaulis:
+    """Like `GivenState`, but the state is given as the expectations of all Pauli strings, in counting order."""
+
+    qubits: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        return 4 ** len(self.qubits)
+
+
+Start = ZeroState | GivenState | GivenPaulis
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +151,11 @@ class Program:
 
     @property
     def takes_state(self) -> bool:
-        return isinstance(self.start, GivenState)
+        return not isinstance(self.start, ZeroState)
+
+    def from_zero(self) -> Program:
+        """The same operations, for features that hold no state."""
+        return replace(self, start=ZeroState())
 
     @property
     def expectations(self) -> Expectations:

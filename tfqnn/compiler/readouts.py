@@ -12,6 +12,11 @@ IDENTITY, X, Y, Z = range(4)
 PAULI_NAMES = "IXYZ"
 
 
+def all_strings(width: int) -> np.ndarray:
+    """Every Pauli string, in counting order, shape (4**width, width)."""
+    return np.indices([4] * width, np.uint8).reshape(width, -1).T
+
+
 @dataclass(frozen=True, eq=False)
 class Expectations:
     """The expectations of sums of Pauli strings.
@@ -61,7 +66,7 @@ class Probabilities:
 
 @dataclass(frozen=True)
 class StateVector:
-    """The real parts of all amplitudes, then the imaginary parts, up to a global phase."""
+    """The real parts of all amplitudes, then the imaginary parts, with the phase that the operations give."""
 
     def outputs(self, width: int) -> int:
         return 2 ** (width + 1)
@@ -73,4 +78,25 @@ class StateVector:
         return self
 
 
-Readout = Expectations | Probabilities | StateVector
+@dataclass(frozen=True)
+class DensityMatrix:
+    """The real parts of these qubits' density matrix, row by row, then the imaginary parts.
+
+    No engine reads it itself: it is made from a state vector, or from expectations.
+    """
+
+    qubits: tuple[int, ...]
+
+    def outputs(self, width: int) -> int:
+        return 2 * 4 ** len(self.qubits)
+
+    def visible_paulis(self, width: int) -> np.ndarray:
+        strings = np.full((4, width), IDENTITY, np.uint8)
+        strings[:, self.qubits] = all_strings(1)
+        return strings
+
+    def restricted(self, kept: Sequence[int]) -> DensityMatrix:
+        return DensityMatrix(tuple(map(kept.index, self.qubits)))
+
+
+Readout = Expectations | Probabilities | StateVector | DensityMatrix

@@ -72,7 +72,7 @@ _ROWS = (
     AUTO,
     replace(AUTO, name="native", planner=lambda _: plan_natively, native="wherever it can"),
     Engine("state_vector", lambda _: plan_by_state_vectors, "refused", readouts=_EVERY_READOUT, takes_states=True),
-    Engine("pauli", lambda _: plan_by_paulis, "exact"),
+    Engine("pauli", lambda _: plan_by_paulis, "exact", takes_states=True),
     Engine(
         "tfq",
         lambda _: partial(from_expectations, plan_tfq),

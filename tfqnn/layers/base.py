@@ -20,6 +20,7 @@ from tfqnn.engines.graph.tensorflow_internals import refuse_export
 from tfqnn.engines.options import SPSA, NaturalGradient, Options
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.simulation import Simulation
+from tfqnn.layers.complex_values import check_casts_by_keras, check_real
 from tfqnn.layers.dispatch import Dispatcher
 from tfqnn.layers.draws import SeedSequence
 from tfqnn.layers.explanation import explain, warn_of_idle_parts
@@ -203,15 +204,15 @@ class QuantumLayer(NamedWeights):
 
     @tf.autograph.experimental.do_not_convert
     def _simulate(self, inputs: tf.Tensor, training: bool | None) -> tf.Tensor:
-        if inputs.dtype.is_complex:
-            raise TypeError(f"{type(self).__name__} takes real features. Received dtype {inputs.dtype.name}")
+        check_real(self, inputs.dtype)
+        check_casts_by_keras()
         inputs, kernel = (tf.cast(t, self.simulation_dtype) for t in (inputs, self.joined_weights()))
         if not tf.executing_eagerly():
             self._refuse_export()
         seed = self.seed_generator.next() if self.options.is_random else None
         dispatcher = self._built.dispatcher.with_frozen(self._frozen_positions())
         outputs = dispatcher.run(self._expectations, self._workload, inputs, kernel, seed, training)
-        return tf.cast(outputs, self.compute_dtype)
+        return outputs if outputs.dtype.is_complex else tf.cast(outputs, self.compute_dtype)
 
     def explain(self) -> str:
         """Says how the layer runs: engine, qubits simulated, placement, memory, and what reaches no output."""
@@ -220,9 +221,12 @@ class QuantumLayer(NamedWeights):
         return "\n  ".join([f"{type(self).__name__} {self.name!r}", *lines])
 
     def _bound_circuit(self, x: Any, *weight_set: int) -> cirq.Circuit:
+        if np.iscomplexobj(x):
+            raise TypeError("`x` must be real features. A circuit does not include its input state.")
         simulation, features = self.simulation, np.asarray(x, float).reshape(-1, 1, 1)
-        if len(features) != self._built.features:
-            raise ValueError(f"`x` must be one input of {self._built.features} features. Received shape {np.shape(x)}")
+        count = len(simulation.source.template.input_symbols) if simulation.source.takes_state else self._built.features
+        if len(features) != count:
+            raise ValueError(f"`x` must be one input of {count} features. Received shape {np.shape(x)}")
         template, weights = simulation.source.template, self.joined_weights().numpy()[weight_set]
         values = [*simulation.circuit_inputs(tf.constant(features)).numpy().ravel().tolist(), *weights.tolist()]
         circuit = noisy_circuit(simulation.source, self.options.noise, simulation.realization)

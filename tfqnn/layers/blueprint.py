@@ -13,6 +13,7 @@ from tfqnn import circuits
 from tfqnn.checks import check_count, shortened
 from tfqnn.circuits import Template
 from tfqnn.circuits.assembly import check_choices
+from tfqnn.circuits.encodings import STATE
 from tfqnn.circuits.saving.schema import (
     check_savable,
     observables_from_config,
@@ -67,6 +68,8 @@ class Blueprint:
         """A copy that no later change to the user's objects can affect. A loaded layer need not know its names."""
         if knows_names:
             check_choices(self.encoding, self.ansatz)
+            if self.takes_state and (self.reupload or observables_argument != "observables"):
+                raise ValueError('Only PQC takes encoding="state", and CircuitLayer takes input_state=True.')
         check_count("depth", self.depth)
         changes: dict[str, Any] = {"depth": int(self.depth)}
         for argument in ("ansatz", "encoding"):
@@ -92,16 +95,23 @@ class Blueprint:
         check_savable(template.circuit)
         return template
 
+    @property
+    def takes_state(self) -> bool:
+        return isinstance(self.encoding, str) and self.encoding == STATE
+
     def source(self, template: Template, default_observables: Any, argument: str) -> Source:
+        """For a layer that reads expectations, by default of these observables."""
         observables = self.observables or as_observables(default_observables)
-        if strangers := sorted(
-            {q for observable in observables for q in observable.qubits}.difference(template.qubits)
-        ):
+        self.check_observables(template, argument)
+        return Source(template, observables)
+
+    def check_observables(self, template: Template, argument: str = "observables") -> None:
+        read = {qubit for observable in self.observables or () for qubit in observable.qubits}
+        if strangers := sorted(read.difference(template.qubits)):
             raise ValueError(
                 f"`{argument}` acts on {shortened(strangers)}, which the circuit does not have. Use its qubits: "
                 f"{shortened(list(template.qubits))}."
             )
-        return Source(template, observables)
 
     def to_config(self, *others: str) -> Config:
         values = {name: getattr(self, name) for name in ("ansatz", "depth", "encoding", *others)}

@@ -3,62 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import prod
-from numbers import Integral
 from typing import Any
 
 import cirq
 import keras
-import tensorflow as tf
+import numpy as np
 
 from tfqnn import circuits
+from tfqnn.checks import shortened
 from tfqnn.circuits import Template
 from tfqnn.circuits.saving.schema import check_savable, observables_from_config, observables_to_config
+from tfqnn.compiler.frontend.reading import Reading
 from tfqnn.compiler.frontend.source import Source, as_observables, check_qubit_kinds, template_of
-from tfqnn.engines.graph.tensors import size_of, transpose_narrow
-from tfqnn.layers.base import QuantumLayer, Shape
 from tfqnn.layers.blueprint import Blueprint, Choice
+from tfqnn.layers.rows import DenseLike
 from tfqnn.layers.saving.configs import Config
-from tfqnn.planning.cost import Workload
-
-
-class DenseLike(QuantumLayer):
-    """A circuit per row of the input, for any leading axes."""
-
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.supports_masking = True
-
-    def build(self, input_shape: Shape) -> None:
-        if len(input_shape) < 2 or not isinstance(input_shape[-1], Integral):
-            raise ValueError(
-                f"{type(self).__name__} takes one tensor of shape (batch, ..., features), with a known number of "
-                f"features. Received shape {tuple(input_shape)}"
-            )
-        self._build_circuit(int(input_shape[-1]), input_shape)
-        self.input_spec = keras.InputSpec(min_ndim=2, axes={-1: input_shape[-1]})
-
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
-        if self._compiled is None:
-            return (*input_shape[:-1], len(self._source(input_shape[-1] or 0, None).observables))
-        return (*input_shape[:-1], len(self.simulation.source.observables))
-
-    def _workload(self, input_shape: Shape) -> Workload:
-        return self._work(tuple(input_shape)[:-1])
-
-    def _expectations(self, inputs: tf.Tensor, kernel: tf.Tensor, seed: tf.Tensor | None, work: Workload) -> tf.Tensor:
-        leading = [size_of(inputs, axis) for axis in range(inputs.shape.rank - 1)]
-        rows, outputs = prod(leading), len(self.simulation.source.observables)
-        features = transpose_narrow(tf.reshape(inputs, [rows, inputs.shape[-1]]), 1, work.rows)[:, None]
-        results = self.simulation.run(work, features, kernel[:, None, None], seed)
-        return tf.reshape(transpose_narrow(tf.reshape(results, [outputs, rows]), 0, work.rows), [*leading, outputs])
-
-    def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
-        return self._simulate(inputs, training)
-
-    def to_circuit(self, x: Any) -> cirq.Circuit:
-        """The circuit for one row of features and the current weights: routed and noisy, if the layer is."""
-        return self._bound_circuit(x)
 
 
 @keras.saving.register_keras_serializable("tfqnn")
@@ -68,8 +27,13 @@ class CircuitLayer(DenseLike):
     Args:
         circuit: Unitary gates and channels, whose angles may be any expressions of symbols.
         input_symbols: Feature `i` binds `input_symbols[i]`.
-        observables: Cirq Pauli strings or sums. Output `j` is the expectation of `observables[j]`.
+        observables: Cirq Pauli strings, projectors or sums. Output `j` is the expectation of `observables[j]`.
+            By default Z on each of `readout_qubits`.
+        input_state: The input is a complex state of the sorted qubits, or `[state, features]` if there are input
+            symbols too.
         weight_symbols: The order of the other symbols in `kernel`. By default, that of first appearance.
+        readout: See `DenseLike`.
+        readout_qubits: See `DenseLike`.
         **kwargs: See `QuantumLayer`.
 
     Example:
@@ -84,14 +48,21 @@ class CircuitLayer(DenseLike):
     def __init__(
         self,
         circuit: cirq.AbstractCircuit,
-        input_symbols: Sequence[Any],
-        observables: Any,
+        input_symbols: Sequence[Any] = (),
+        observables: Any = None,
         *,
+        input_state: bool = False,
         weight_symbols: Sequence[Any] | None = None,
+        readout: str = "expectations",
+        readout_qubits: Sequence[cirq.Qid] | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
-        self._given = Source(template_of(circuit, input_symbols, weight_symbols), as_observables(observables))
+        if not isinstance(input_state, bool | np.bool_):
+            raise TypeError(f"`input_state` must be True or False. Received: {shortened(input_state)}")
+        super().__init__(Reading.of(readout, readout_qubits, observables is not None), bool(input_state), **kwargs)
+        template = template_of(circuit, input_symbols, weight_symbols)
+        given = None if observables is None else as_observables(observables)
+        self._given = Source.of(template, given, self._reading, self.input_state)
         check_qubit_kinds(self._given.observables, self._given.template.qubits)
         if self._saved is None:  # refuses now what `save` would, when it has already emptied the file
             check_savable(circuit, "`circuit`")
@@ -100,49 +71,70 @@ class CircuitLayer(DenseLike):
     def _source(self, features: int, template: Template | None) -> Source:
         expected = len(self._given.template.input_symbols)
         if features != expected:
+            remedy = f"put Dense({expected}) before the layer" if expected else "call the layer with no input"
             raise ValueError(
                 f"The input has {features} features, but `input_symbols` names {expected}. Give one symbol per "
-                f"feature, or put Dense({expected}) before the layer."
+                f"feature, or {remedy}."
             )
         return self._given
+
+    def _features_of(self, input_shape: Any) -> int:
+        template = self._given.template
+        if not self.input_state:
+            return super()._features_of(input_shape)
+        state, *features = self._shapes_of(input_shape)
+        if state[-1] != 2 ** len(template.qubits):
+            raise ValueError(
+                f"The circuit has {len(template.qubits)} qubits, so an input state has {2 ** len(template.qubits):,} "
+                f"amplitudes. Received shape {state}. To add a qubit that is meant to be idle, put cirq.I on it."
+            )
+        return features[0][-1] if features else 0
+
+    @property
+    def _input_count(self) -> int:
+        return 2 if self.input_state and self._given.template.input_symbols else 1
 
     def _saved_template(self) -> None:
         return None
 
     def _save_arguments(self) -> Config:
         template = self._given.template
-        return {
+        has_observables = not self._given.reading.qubits  # else they are the defaults for those qubits
+        return super()._save_arguments() | {
             "circuit": circuits.circuit_to_config(template.circuit),
             "input_symbols": list(template.input_symbols),
             "weight_symbols": list(template.weight_symbols),
-            "observables": observables_to_config(self._given.observables),
+            "observables": observables_to_config(self._given.observables) if has_observables else None,
+            "input_state": self.input_state,
         }
 
     @classmethod
     def _load_arguments(cls, config: Config) -> Config:
-        return {
+        return super()._load_arguments(config) | {
             "circuit": circuits.circuit_from_config(config["circuit"]),
-            "observables": observables_from_config(config["observables"]),
+            "observables": None if config["observables"] is None else observables_from_config(config["observables"]),
         }
 
 
 class _Assembled(DenseLike):
     """A circuit made of an encoding and an ansatz, for however many features the input has."""
 
-    def __init__(self, blueprint: Blueprint, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+    def __init__(self, blueprint: Blueprint, readout: Any, readout_qubits: Any, **kwargs: Any) -> None:
+        reading = Reading.of(readout, readout_qubits, blueprint.observables is not None)
+        super().__init__(reading, blueprint.takes_state, **kwargs)
         self.blueprint = blueprint.checked(knows_names=self._saved is None)
 
     def _source(self, features: int, template: Template | None) -> Source:
         template = template or self.blueprint.assemble(features)
-        return self.blueprint.source(template, [cirq.Z(qubit) for qubit in template.qubits], "observables")
+        self.blueprint.check_observables(template)
+        return Source.of(template, self.blueprint.observables, self._reading, self.input_state)
 
     def _save_arguments(self) -> Config:
-        return self.blueprint.to_config("qubits", "observables")
+        return super()._save_arguments() | self.blueprint.to_config("qubits", "observables")
 
     @classmethod
     def _load_arguments(cls, config: Config) -> Config:
-        return Blueprint.load_arguments(config)
+        return super()._load_arguments(config) | Blueprint.load_arguments(config)
 
 
 @keras.saving.register_keras_serializable("tfqnn")
@@ -153,8 +145,11 @@ class PQC(_Assembled):
         ansatz: A name from `circuits.ansatz_names()`, or a Cirq circuit. Each repeat gets fresh weights.
         depth: How often the ansatz is repeated.
         encoding: A name from `circuits.encoding_names()`, or a Cirq circuit whose symbols bind the features.
+            With `"state"`, the input is the complex state that the ansatz starts from.
         qubits: A number or a list of qubits. By default one per feature. More features are uploaded in turns.
-        observables: Cirq Pauli strings or sums. By default Z on every qubit.
+        observables: Cirq Pauli strings, projectors or sums. By default Z on each of `readout_qubits`.
+        readout: See `DenseLike`.
+        readout_qubits: See `DenseLike`.
         **kwargs: See `QuantumLayer`.
 
     Example:
@@ -171,9 +166,11 @@ class PQC(_Assembled):
         encoding: Choice = "ry",
         qubits: int | Sequence[cirq.Qid] | None = None,
         observables: Any = None,
+        readout: str = "expectations",
+        readout_qubits: Sequence[cirq.Qid] | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(Blueprint(ansatz, depth, encoding, qubits, observables), **kwargs)
+        super().__init__(Blueprint(ansatz, depth, encoding, qubits, observables), readout, readout_qubits, **kwargs)
 
 
 @keras.saving.register_keras_serializable("tfqnn")
@@ -185,7 +182,9 @@ class QENN(_Assembled):
         depth: The number of uploads and repeats.
         encoding: A name from `circuits.encoding_names()`, or a Cirq circuit whose symbols bind the features.
         qubits: A number or a list of qubits. By default one per feature. More features are uploaded in turns.
-        observables: Cirq Pauli strings or sums. By default Z on every qubit.
+        observables: Cirq Pauli strings, projectors or sums. By default Z on each of `readout_qubits`.
+        readout: See `DenseLike`.
+        readout_qubits: See `DenseLike`.
         input_scaling: Trains a factor for each feature in each upload. These start at 1, and end the `kernel`.
         **kwargs: See `QuantumLayer`.
 
@@ -202,13 +201,15 @@ class QENN(_Assembled):
         encoding: Choice = "rx",
         qubits: int | Sequence[cirq.Qid] | None = None,
         observables: Any = None,
+        readout: str = "expectations",
+        readout_qubits: Sequence[cirq.Qid] | None = None,
         input_scaling: bool = False,
         **kwargs: Any,
     ) -> None:
         blueprint = Blueprint(
             ansatz, depth, encoding, qubits, observables, reupload=True, input_scaling=bool(input_scaling)
         )
-        super().__init__(blueprint, **kwargs)
+        super().__init__(blueprint, readout, readout_qubits, **kwargs)
 
     def _save_arguments(self) -> Config:
         return super()._save_arguments() | self.blueprint.to_config("input_scaling")

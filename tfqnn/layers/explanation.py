@@ -76,6 +76,13 @@ def _noise_lines(simulation: Simulation) -> list[str]:
     ]
 
 
+def _readout(simulation: Simulation) -> str:
+    reading, shots = simulation.source.reading, simulation.options.shots
+    if reading.kind == "expectations":
+        return f"{shots} shots" if shots else "expectations"
+    return f"{reading.kind} of {shortened(list(reading.qubits))}" + (f", from {shots} shots" if shots else "")
+
+
 def _tensor_lines(simulation: Simulation, work: Workload) -> list[str]:
     """What runs where a graph may not call Python, if that is something else."""
     if not work.may_call_python:
@@ -103,7 +110,7 @@ def explain(simulation: Simulation, work: Workload, weight_names: Sequence[str])
         *_tensor_lines(simulation, work),
         f"Qubits simulated: {max(widths, default=0)} of {len(simulation.source.qubits)}",
         *_noise_lines(simulation),
-        "Readout: " + (f"{options.shots} shots" if options.shots else "expectations"),
+        f"Readout: {_readout(simulation)}",
         *([f"Mitigation: {', '.join(options.mitigation)}"] if options.mitigation else []),
         f"Gradient: {gradient}",
         f"Memory: about {describe_bytes(plan.memory)} for a step on {work.rows:,} rows",

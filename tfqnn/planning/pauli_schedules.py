@@ -72,12 +72,14 @@ def term_positions(program: Program, qubits: Sequence[int]) -> np.ndarray:
 
 
 def schedule_forward(program: Program, work: Workload) -> Schedule:
-    """Carries each row's state from |0...0> to the terms."""
+    """Carries each row's state from its start to the terms."""
+    given = dict.fromkeys(program.start.qubits, 4)
+    starts = [np.eye(4) if qubit in given else ZERO_STATE[:, None] for qubit in range(program.width)]
     candidates = []
     for operations in _orderings(program.operations, program.width):
-        blocks = _wired_blocks(operations, program, [ZERO_STATE[:, None]] * program.width)
+        blocks = _wired_blocks(operations, program, starts)
         items = [(block, any(map(program.holds_data, block.operations))) for block in blocks]
-        candidates.append(schedule_items(items, {}, work.weight_sets, work.rows))
+        candidates.append(schedule_items(items, given, work.weight_sets, work.rows))
     return min(candidates, key=lambda schedule: schedule.cost)
 
 

@@ -231,7 +231,7 @@ def _fastest(candidates: list[StateSchedule]) -> StateSchedule:
 def schedule_state(program: Program, work: Workload, leading: Sequence[int] = ()) -> StateSchedule:
     """The fastest of the known ways to the final state, by estimate. The `leading` axes end up first."""
     qubits, operations = range(program.width), list(program.operations)
-    axes = dict.fromkeys([IMAGINARY, *(qubits if program.takes_state else ())], 2)
+    axes = dict.fromkeys([IMAGINARY, *program.start.qubits], 2)
     schedules = [_best_rows_first(operations, qubits, axes, program, work, leading)]
     if program.width <= tuning.WIDEST_ROWS_LAST:
         ways = (False, True) if program.width > 4 and any(map(_permutes, operations)) else (False,)

@@ -23,6 +23,7 @@ from tfqnn.circuits.symbols import symbol_names
 CIRCUIT_FORMAT = Format("version")  # of circuits, templates and observables
 FORMAT_VERSION = CIRCUIT_FORMAT.version
 _PAULIS = {"X": cirq.X, "Y": cirq.Y, "Z": cirq.Z}
+_BITS = {"0": 0, "1": 1}
 _SYMBOL_FIELDS = ("input_symbols", "weight_symbols", "scale_symbols")
 
 
@@ -69,15 +70,17 @@ def circuit_from_config(config: dict[str, Any]) -> cirq.Circuit:
         return _load_circuit(CIRCUIT_FORMAT.upgraded(config))[0]
 
 
-def observables_to_config(observables: Sequence[cirq.PauliSum]) -> dict[str, Any]:
+def observables_to_config(observables: Sequence[cirq.PauliSum | cirq.ProjectorSum]) -> dict[str, Any]:
     """Returns Pauli sums as JSON-able data. A term is `[Paulis, qubit indices, real part, imaginary part]`.
+
+    In a sum of projectors, the digits 0 and 1 stand in place of the Paulis.
 
     Example:
         >>> observables_to_config([0.5 * cirq.Z(cirq.LineQubit(7)) + 1])["sums"]
         [[['Z', [0], 0.5, 0.0], ['', [], 1.0, 0.0]]]
     """
     with _explained("save the observables"):
-        sums = [cirq.PauliSum.wrap(observable) for observable in observables]
+        sums = [each if isinstance(each, cirq.ProjectorSum) else cirq.PauliSum.wrap(each) for each in observables]
         qubits = sorted({qubit for total in sums for qubit in total.qubits})
         indices = {qubit: index for index, qubit in enumerate(qubits)}
         config = _header(qubits) | {"sums": [[_save_term(term, indices) for term in total] for total in sums]}
@@ -85,7 +88,7 @@ def observables_to_config(observables: Sequence[cirq.PauliSum]) -> dict[str, Any
     return config
 
 
-def observables_from_config(config: dict[str, Any]) -> list[cirq.PauliSum]:
+def observables_from_config(config: dict[str, Any]) -> list[cirq.PauliSum | cirq.ProjectorSum]:
     """Inverts `observables_to_config`, and raises a `ValueError` for anything that it could not have written."""
     with _explained("load the observables"):
         return _load_observables(CIRCUIT_FORMAT.upgraded(config))
@@ -185,27 +188,40 @@ def _load_template(config: Any) -> Template:
     return Template(circuit, tuple(sorted(qubits)), inputs, weights, scales, preparation)
 
 
-def _save_term(term: cirq.PauliString, indices: dict[cirq.Qid, int]) -> list[Any]:
+def _save_term(term: cirq.PauliString | cirq.ProjectorString, indices: dict[cirq.Qid, int]) -> list[Any]:
     if cirq.parameter_names(term):
         raise ValueError(f"The coefficient of {term} must be a number.")
-    qubits, coefficient = sorted(term.qubits), complex(term.coefficient)
-    word = "".join(str(term[qubit]) for qubit in qubits)
+    factors = term.projector_dict if isinstance(term, cirq.ProjectorString) else term
+    qubits, coefficient = sorted(factors.keys()), complex(term.coefficient)
+    word = "".join(str(factors[qubit]) for qubit in qubits)
     return [word, [indices[qubit] for qubit in qubits], coefficient.real, coefficient.imag]
 
 
-def _load_term(saved: Any, qubits: Sequence[cirq.Qid]) -> cirq.PauliString:
+def _load_term(saved: Any, qubits: Sequence[cirq.Qid]) -> tuple[dict[cirq.Qid, str], complex]:
+    """Each qubit's letter, and the coefficient."""
     word, indices, real, imaginary = expect_list(saved, "A term", length=4)
     targets = load_qubit_indices(indices, qubits)
-    if not isinstance(word, str) or len(word) != len(targets) or not set(word) <= set(_PAULIS):
-        raise ValueError(f"A term must have one of X, Y and Z for each qubit, but got {reprlib.repr(saved)}.")
+    if not isinstance(word, str) or len(word) != len(targets) or not set(word) <= {*_PAULIS, *_BITS}:
+        raise ValueError(f"A term must have one of X, Y and Z for each qubit, or a bit, but got {reprlib.repr(saved)}.")
     coefficient = complex(expect_number(real, "A coefficient"), expect_number(imaginary, "A coefficient"))
-    paulis = {qubit: _PAULIS[letter] for qubit, letter in zip(targets, word, strict=True)}
-    return cirq.PauliString(qubit_pauli_map=paulis, coefficient=coefficient)
+    return dict(zip(targets, word, strict=True)), coefficient
 
 
-def _load_observables(config: Any) -> list[cirq.PauliSum]:
+def _load_sum(saved: Sequence[Any], qubits: Sequence[cirq.Qid]) -> cirq.PauliSum | cirq.ProjectorSum:
+    terms = [_load_term(term, qubits) for term in saved]
+    used = {letter for letters, _ in terms for letter in letters.values()}
+    if used <= set(_PAULIS):
+        paulis = [({qubit: _PAULIS[letter] for qubit, letter in letters.items()}, c) for letters, c in terms]
+        return cirq.PauliSum.from_pauli_strings([cirq.PauliString(qubit_pauli_map=p, coefficient=c) for p, c in paulis])
+    if not used <= set(_BITS):
+        raise ValueError("An observable must hold either Paulis or projectors, but one has both.")
+    projectors = [({qubit: _BITS[letter] for qubit, letter in letters.items()}, c) for letters, c in terms]
+    return cirq.ProjectorSum.from_projector_strings([cirq.ProjectorString(bits, c) for bits, c in projectors])
+
+
+def _load_observables(config: Any) -> list[cirq.PauliSum | cirq.ProjectorSum]:
     qubits = _load_qubits(_field(config, "qubits"))
     sums = [expect_list(terms, "An observable") for terms in expect_list(_field(config, "sums"), "The observables")]
     if sum(max(1, len(terms)) for terms in sums) > MAX_OPERATIONS:
         raise ValueError(f"They have more than {MAX_OPERATIONS} terms.")
-    return [cirq.PauliSum.from_pauli_strings([_load_term(term, qubits) for term in terms]) for terms in sums]
+    return [_load_sum(terms, qubits) for terms in sums]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, lru_cache
 from itertools import combinations
+from math import prod
 from typing import Any, cast
 
 import cirq
@@ -138,17 +139,28 @@ def _controlled(operation: cirq.ControlledOperation, index: Mapping[cirq.Qid, in
             raise ValueError(f"A channel cannot be controlled. Received: {operation}")
 
 
-def _check_phase(operation: cirq.Operation, parts: list[cirq.Operation]) -> None:
-    """A decomposition may drop a global phase, which a control would turn into a relative one."""
-    names = names_in_order([operation])
-    values = dict(zip(names, np.random.default_rng(0).uniform(0.1, 0.9, len(names)), strict=True))
-    whole = cirq.unitary(cirq.resolve_parameters(operation, values), None)
-    pieces = cirq.resolve_parameters(cirq.Circuit(parts), values).unitary(operation.qubits, operation.qubits)
-    if whole is not None and not np.allclose(whole, pieces, atol=TOLERANCE):
-        raise ValueError(
-            f"{operation} decomposes only up to a global phase, so it cannot be controlled. "
-            "Write the controlled gate out in its parts."
+def _lost_phase(operation: cirq.Operation, parts: list[cirq.Operation]) -> complex:
+    """A decomposition may drop a global phase, which a control or a state vector would show."""
+    names, generator = names_in_order([operation]), np.random.default_rng(0)
+    start = cirq.testing.random_superposition(2 ** len(operation.qubits), random_state=0)
+    phases = []
+    for _ in range(2 if names else 1):
+        values = dict(zip(names, generator.uniform(0.1, 0.9, len(names)), strict=True))
+        if not cirq.has_unitary(cirq.resolve_parameters(operation, values)):
+            return 1
+        whole, pieces = (
+            cirq.resolve_parameters(cirq.Circuit(contents), values).final_state_vector(
+                initial_state=start, qubit_order=operation.qubits, dtype=np.complex128
+            )
+            for contents in (operation, parts)
         )
+        phases.append(np.vdot(pieces, whole))
+    if abs(phases[0] - phases[-1]) > TOLERANCE or abs(abs(phases[0]) - 1) > 10 * TOLERANCE:
+        raise ValueError(
+            f"{operation} decomposes only up to a global phase that depends on its symbols, so it can neither be "
+            'controlled nor give readout="state_vector". Write the gate out in its parts.'
+        )
+    return phases[0] / abs(phases[0])
 
 
 def _whole(operation: cirq.Operation, qubits: Qubits) -> Operation:
@@ -194,8 +206,8 @@ def _lower(operation: cirq.Operation, index: Mapping[cirq.Qid, int], keep_phase:
     has_matrix = not is_symbolic and (cirq.has_unitary(operation) or cirq.has_kraus(operation))
     parts = None if has_matrix and len(qubits) <= WIDEST_KEPT_WHOLE else parts_of(operation)
     if parts is not None:
-        if keep_phase:
-            _check_phase(operation, parts)
+        if keep_phase and abs((phase := _lost_phase(operation, parts)) - 1) > ZERO:
+            yield Gate((), np.array([[phase]]))
         for part in parts:
             yield from _lower(part, index, keep_phase)
     elif has_matrix:
@@ -231,6 +243,14 @@ def lower(circuit: cirq.AbstractCircuit, labels: Iterable[cirq.Qid]) -> list[Low
             elif part.qubits:
                 operations.append(part)
     return operations
+
+
+def global_phase(circuit: cirq.AbstractCircuit) -> tuple[complex, list[Rotation]]:
+    """What `lower` leaves out: a fixed factor, and rotations on no qubit."""
+    index = {qubit: position for position, qubit in enumerate(circuit.all_qubits())}
+    parts = [part for op in circuit.all_operations() for part in _lower(op, index, keep_phase=True) if not part.qubits]
+    factor = prod(part.matrix[0, 0] for part in parts if isinstance(part, Gate))
+    return factor, [part for part in parts if isinstance(part, Rotation)]
 
 
 def to_gate(operation: Lowered) -> cirq.Gate:

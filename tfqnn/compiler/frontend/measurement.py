@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import cirq
@@ -21,8 +21,8 @@ from tfqnn.compiler.frontend.sending import SentProgram, sent_program
 from tfqnn.compiler.frontend.source import Source
 from tfqnn.compiler.passes import simplify
 from tfqnn.compiler.paulis import all_bits, basis_changes, qubitwise_groups
-from tfqnn.compiler.program import Channel, Operation, Program
-from tfqnn.compiler.readouts import PAULI_NAMES, Expectations, Probabilities, Z
+from tfqnn.compiler.program import Channel, GivenState, Operation, Program, Start, ZeroState
+from tfqnn.compiler.readouts import PAULI_NAMES, DensityMatrix, Expectations, Probabilities, Z
 from tfqnn.noise import DeviceNoise
 
 # Richardson's weights for the noise at 1, 2 and 3 times its strength: exact for a quadratic dependence.
@@ -39,14 +39,18 @@ class Part:
         program: For an exact part, its outputs are the contribution.
         values: For a sampled part, what each outcome contributes, shape (outcomes, outputs). The outcomes are the
             program's measured bits, or else +1 and -1 of its only term.
-        survival: For a sampled part, the probability that no global depolarization struck.
+        survival: Unless the program's coefficients hold it, the probability that no global depolarization struck.
         sent: For a sampler, what it runs in place of the program, which holds only what the readout can see.
+        weight: For a part whose probabilities or density matrix are the contribution, its factor.
+        misreadings: For such a part, each measured qubit's readout errors, if they are to be undone.
     """
 
     program: Program
     values: np.ndarray | None = None
     survival: float = 1.0
     sent: SentProgram | None = None
+    weight: float = 1.0
+    misreadings: tuple[tuple[float, float], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -67,30 +71,55 @@ class Measurement:
     readouts: tuple[cirq.Circuit, ...] = ()
     sent_circuit: cirq.Circuit | None = None
 
+    @property
+    def strengths(self) -> dict[int, float]:
+        """Those at which the noise is run, each with the weight of its result."""
+        return EXTRAPOLATION if self.extrapolates else {1: 1.0}
+
 
 def _lower_readout(readout: cirq.Circuit, labels: Sequence[cirq.Qid]) -> list[Operation]:
     return [as_channel(operation) for operation in lower(readout, labels)]
+
+
+def _homes(
+    source: Source, noise: Noise | None, realization: Realization | None
+) -> tuple[dict[cirq.Qid, cirq.Qid], dict[cirq.Qid, cirq.Qid]]:
+    """Where each of the source's qubits starts in the noisy circuit, and where it ends."""
+    if realization is None or not isinstance(noise, DeviceNoise):
+        return (unmoved := {qubit: qubit for qubit in source.qubits}), unmoved
+    starts = {source.qubits[position]: cirq.LineQubit(first) for position, first, _ in realization.placement}
+    ends = {source.qubits[position]: cirq.LineQubit(last) for position, _, last in realization.placement}
+    return dict(starts), dict(ends)
+
+
+def read_positions(
+    source: Source, noise: Noise | None, realization: Realization | None, program: Program
+) -> tuple[int, ...]:
+    """Where the qubits of `source.simulated` end among those of its `evolution`."""
+    ends = _homes(source, noise, realization)[1]
+    return tuple(program.labels.index(ends[qubit]) for qubit in source.simulated.qubits)
 
 
 def evolution(source: Source, noise: Noise | None, realization: Realization | None) -> tuple[Program, float]:
     """The whole noisy circuit as a program, and the share of its state that survives global depolarization."""
     terms, coefficients, _ = source.readout
     labels, lowered = source.qubits, source.operations
+    starts, ends = _homes(source, noise, realization)
+    given = [starts[qubit] for qubit in source.template.qubits] if source.takes_state else []
     later: list[Operation] = []
     if realization is not None:
         circuit = noisy_circuit(source, noise, realization)
-        ends = {position: cirq.LineQubit(last) for position, _, last in realization.placement}
-        homes = ends if isinstance(noise, DeviceNoise) else dict(enumerate(source.qubits))
+        homes = {position: ends[qubit] for position, qubit in enumerate(source.qubits) if qubit in ends}
         endings = cirq.Circuit(realization.readouts.values())
-        labels = tuple(sorted({*circuit.all_qubits(), *endings.all_qubits(), *homes.values()}))
+        labels = tuple(sorted({*circuit.all_qubits(), *endings.all_qubits(), *homes.values(), *given}))
         later = _lower_readout(endings, labels)
         moved = np.zeros((len(terms), len(labels)), terms.dtype)
         moved[:, [labels.index(home) for home in homes.values()]] = terms[:, list(homes)]
         terms, lowered = moved, lower(circuit, labels)
     operations, survival = take_out_global_depolarization(lowered, len(labels), later)
-    template = source.template
-    readout = Expectations(terms, coefficients)
-    return Program(labels, tuple(operations), template.input_symbols, template.weight_symbols, readout), survival
+    symbols = source.template.input_symbols, source.template.weight_symbols
+    start: Start = GivenState(tuple(map(labels.index, given)), is_complex=True) if given else ZeroState()
+    return Program(labels, tuple(operations), *symbols, Expectations(terms, coefficients), start), survival
 
 
 def _rotate_to_z(program: Program, setting: np.ndarray, device: DeviceNoise | None) -> list[Operation]:
@@ -132,34 +161,45 @@ def _outcome_values(program: Program, measured: tuple[int, ...], errors: dict[in
     return values
 
 
+def _amplified(operations: Iterable[Operation], strength: int) -> list[Operation]:
+    return [op for op in operations for _ in range(strength if isinstance(op, Channel) else 1)]
+
+
+def _ending(
+    program: Program,
+    group: int,
+    setting: np.ndarray,
+    device: DeviceNoise | None,
+    measurement: Measurement,
+    strength: int,
+) -> tuple[list[Operation], dict[int, tuple[float, float]]]:
+    """What happens between the circuit and the measurement of one group's Paulis, and the qubits' readout errors."""
+    qubits = np.flatnonzero(setting).tolist()
+    errors = {qubit: device.readout_errors(_device_qubit(program, qubit)) for qubit in qubits} if device else {}
+    if measurement.corrects_readout and any(abs(1 - up - down) < 1e-9 for up, down in errors.values()):
+        raise ValueError('mitigation="readout" cannot correct a qubit that reads at random. Give another `layout`.')
+    if measurement.readouts:
+        ending = _amplified(_lower_readout(measurement.readouts[group], program.labels), strength)
+    else:
+        ending = _amplified(_rotate_to_z(program, setting, device), strength)
+    # On exact values, the correction cancels the error exactly.
+    if measurement.sampled or not measurement.corrects_readout:
+        ending += [_misread(qubit, *pair) for qubit, pair in errors.items() if any(pair)]
+    return ending, errors
+
+
 def _parts_at(
     program: Program, survival: float, device: DeviceNoise | None, measurement: Measurement, strength: int
 ) -> Iterator[Part]:
-    def amplified(operations: list[Operation]) -> list[Operation]:
-        return [op for op in operations for _ in range(strength if isinstance(op, Channel) else 1)]
-
+    program = replace(program, operations=tuple(_amplified(program.operations, strength)))
     if device is None and not measurement.sampled and not measurement.readouts:
-        operations = tuple(amplified(list(program.operations)))
-        yield Part(
-            simplify(replace(program, operations=operations).reading(program.terms, survival * program.combination))
-        )
+        yield Part(simplify(program.reading(program.terms, survival * program.combination)))
         return
     for group, (setting, members) in enumerate(qubitwise_groups(program.terms)):
         qubits = tuple(np.flatnonzero(setting).tolist())
-        errors = {qubit: device.readout_errors(_device_qubit(program, qubit)) for qubit in qubits} if device else {}
-        if measurement.corrects_readout and any(abs(1 - up - down) < 1e-9 for up, down in errors.values()):
-            raise ValueError('mitigation="readout" cannot correct a qubit that reads at random. Give another `layout`.')
-        if measurement.readouts:
-            ending = amplified(_lower_readout(measurement.readouts[group], program.labels))
-        else:
-            ending = amplified(_rotate_to_z(program, setting, device))
-        # On exact values, the correction cancels the error exactly.
-        if measurement.sampled or not measurement.corrects_readout:
-            ending += [_misread(qubit, *pair) for qubit, pair in errors.items() if any(pair)]
+        ending, errors = _ending(program, group, setting, device, measurement, strength)
         terms, coefficients = (Z * (program.terms[members] != 0)).astype(np.uint8), program.combination[members]
-        rotated = replace(program, operations=(*amplified(list(program.operations)), *ending)).reading(
-            terms, coefficients
-        )
+        rotated = replace(program, operations=(*program.operations, *ending)).reading(terms, coefficients)
         if not measurement.sampled:
             yield Part(simplify(rotated.reading(terms, survival * coefficients)))
         elif len(members) == 1 and measurement.sent_circuit is None and not measurement.corrects_readout:
@@ -177,7 +217,36 @@ def measure(program: Program, survival: float, noise: Noise | None, measurement:
         return []
     device = noise if isinstance(noise, DeviceNoise) else None
     parts: list[Part] = []
-    for strength, weight in EXTRAPOLATION.items() if measurement.extrapolates else [(1, 1.0)]:
+    for strength, weight in measurement.strengths.items():
         weighted = program.reading(program.terms, weight * program.combination)
         parts += _parts_at(weighted, survival**strength, device, measurement, strength)
     return parts
+
+
+def measure_outcomes(
+    program: Program, qubits: tuple[int, ...], survival: float, noise: Noise | None, measurement: Measurement
+) -> Iterator[Part]:
+    """The parts whose results add up to the probabilities of these qubits' outcomes."""
+    device, circuit = noise if isinstance(noise, DeviceNoise) else None, measurement.sent_circuit
+    if circuit is not None and len(qubits) > MOST_SAMPLED_QUBITS:
+        raise ValueError(
+            f"A cirq.Sampler can read at most {MOST_SAMPLED_QUBITS} qubits jointly. Received {len(qubits)}. "
+            "Name fewer in `readout_qubits`."
+        )
+    for strength, weight in measurement.strengths.items():
+        ending, errors = _ending(program, 0, program.terms.max(axis=0), device, measurement, strength)
+        operations = (*_amplified(program.operations, strength), *ending)
+        measured = simplify(replace(program, operations=operations, readout=Probabilities(qubits)))
+        sent = None if circuit is None else sent_program(circuit, program, ending, qubits, strength)
+        undone = tuple(map(errors.__getitem__, qubits)) if measurement.sampled and measurement.corrects_readout else ()
+        yield Part(measured, None, survival**strength, sent, weight, undone)
+
+
+def read_density_matrix(
+    program: Program, qubits: tuple[int, ...], survival: float, measurement: Measurement
+) -> Iterator[Part]:
+    """The parts whose results add up to these qubits' state before any measurement, and so without its errors."""
+    for strength, weight in measurement.strengths.items():
+        operations = tuple(_amplified(program.operations, strength))
+        read = simplify(replace(program, operations=operations, readout=DensityMatrix(qubits)))
+        yield Part(read, survival=survival**strength, weight=weight)

@@ -104,6 +104,12 @@ def _under_model(source: Source, noise: cirq.NoiseModel) -> Realization:
     return Realization(circuit, readouts=dict(zip(settings, readouts, strict=True)) if readouts else {})
 
 
+def _needed_qubits(source: Source) -> set[int]:
+    """The positions of those that are read, or get an input state: they need a place even without a gate."""
+    given = map(source.qubits.index, source.template.qubits) if source.takes_state else ()
+    return {*np.flatnonzero(source.readout[0].any(axis=0)).tolist(), *given}
+
+
 def realize(source: Source, noise: Noise) -> Realization:
     if not isinstance(noise, DeviceNoise):
         return _under_model(source, noise)
@@ -113,7 +119,7 @@ def realize(source: Source, noise: Noise) -> Realization:
         terms = source.readout[0]
         operations = light_cone(operations, terms) if len(terms) else ()
         touched = {qubit for operation in operations for qubit in operation.qubits}
-        placed = sorted(touched.union(np.flatnonzero(terms.any(axis=0)).tolist())) or [0]
+        placed = sorted(touched.union(_needed_qubits(source))) or [0]
     routed = noise.transpile(to_cirq(operations, source.qubits), [source.qubits[qubit] for qubit in placed])
     return Realization(routed.circuit, tuple(zip(placed, routed.initial, routed.final, strict=True)))
 
@@ -122,10 +128,10 @@ def check_realization(realization: Realization, source: Source, noise: Noise) ->
     """A saved realization comes from a file, and may not fit the circuit beside it."""
     known = {*source.template.input_symbols, *source.template.weight_symbols}
     placed = [position for position, _, _ in realization.placement]
-    read = np.flatnonzero(source.readout[0].any(axis=0)).tolist()
     is_placed = not isinstance(noise, DeviceNoise) or (
-        set(read) <= set(placed) <= set(range(len(source.qubits)))
-        and len({last for _, _, last in realization.placement if last < noise.n_qubits})
+        _needed_qubits(source) <= set(placed) <= set(range(len(source.qubits)))
+        and len({first for _, first, _ in realization.placement if first < noise.n_qubits})
+        == len({last for _, _, last in realization.placement if last < noise.n_qubits})
         == len(set(placed))
         == len(placed)
     )

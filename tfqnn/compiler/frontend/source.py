@@ -16,6 +16,8 @@ from tfqnn.checks import shortened
 from tfqnn.circuits.assembly import Template
 from tfqnn.circuits.symbols import symbol_names
 from tfqnn.compiler.frontend.lowering import Lowered, lower
+from tfqnn.compiler.frontend.projectors import Observable, pauli_terms, tabulated_qubits
+from tfqnn.compiler.frontend.reading import Reading
 from tfqnn.compiler.paulis import PAULI_GATES
 
 _HERMITIAN_TOLERANCE = 1e-12
@@ -26,33 +28,44 @@ def check_ordered(values: Any, argument: str) -> None:
         raise TypeError(f"`{argument}` must be an ordered list: a set's order changes from one run to the next.")
 
 
-def as_observables(observables: Any, argument: str = "observables") -> tuple[cirq.PauliSum, ...]:
-    """One Pauli string or sum, or several, as Hermitian Pauli sums."""
+def _as_observable(observable: Any, argument: str) -> Observable:
+    if isinstance(observable, cirq.Operation) and isinstance(observable.gate, cirq.IdentityGate):
+        observable = cirq.PauliString()
+    if not isinstance(observable, cirq.PauliString | cirq.ProjectorString | Observable):
+        raise TypeError(
+            f"`{argument}` takes Cirq Pauli strings or sums, such as cirq.Z(q), or projectors. "
+            f"Received: {shortened(observable)}"
+        )
+    strings: list[Any] = list(observable) if isinstance(observable, Observable) else [observable]
+    if any(cirq.is_parameterized(string.coefficient) for string in strings):
+        raise ValueError(
+            f"`{argument}` cannot hold symbols: give numbers as coefficients. Received: {shortened(observable)}"
+        )
+    coefficients = np.array([complex(string.coefficient) for string in strings])
+    if not np.isfinite(coefficients).all() or (abs(coefficients.imag) > _HERMITIAN_TOLERANCE).any():
+        raise ValueError(
+            f"`{argument}` must be Hermitian: give finite, real coefficients. Received: {shortened(observable)}"
+        )
+    if isinstance(observable, cirq.PauliString | cirq.PauliSum):
+        return cirq.PauliSum.from_pauli_strings(strings)
+    pairs = [pair for string in strings for pair in string.projector_dict.items()]
+    if not all(isinstance(qubit, cirq.Qid) and qubit.dimension == 2 and bit in (0, 1) for qubit, bit in pairs):
+        raise ValueError(f"A projector in `{argument}` must map qubits to 0 or 1. Received: {shortened(dict(pairs))}")
+    return cirq.ProjectorSum.from_projector_strings(
+        [cirq.ProjectorString({q: int(bit) for q, bit in s.projector_dict.items()}, s.coefficient) for s in strings]
+    )
+
+
+def as_observables(observables: Any, argument: str = "observables") -> tuple[Observable, ...]:
+    """One Pauli string, projector or sum, or several, as Hermitian sums."""
     check_ordered(observables, argument)
-    single = (cirq.PauliString, cirq.PauliSum, cirq.Operation, str)
+    single = (cirq.PauliString, cirq.PauliSum, cirq.ProjectorSum, cirq.Operation, str)
     is_many = isinstance(observables, Iterable) and not isinstance(observables, single)
-    sums = []
-    for observable in observables if is_many else [observables]:
-        if isinstance(observable, cirq.Operation) and isinstance(observable.gate, cirq.IdentityGate):
-            observable = cirq.PauliString()
-        if not isinstance(observable, cirq.PauliString | cirq.PauliSum):
-            raise TypeError(
-                f"`{argument}` takes Cirq Pauli strings or sums, such as cirq.Z(q). Received: {shortened(observable)}"
-            )
-        strings = [observable] if isinstance(observable, cirq.PauliString) else list(observable)
-        if any(cirq.is_parameterized(string) for string in strings):
-            raise ValueError(
-                f"`{argument}` cannot hold symbols: give numbers as coefficients. Received: {shortened(observable)}"
-            )
-        coefficients = np.array([complex(string.coefficient) for string in strings])
-        if not np.isfinite(coefficients).all() or (abs(coefficients.imag) > _HERMITIAN_TOLERANCE).any():
-            raise ValueError(
-                f"`{argument}` must be Hermitian: give finite, real coefficients. Received: {shortened(observable)}"
-            )
-        sums.append(cirq.PauliSum.from_pauli_strings(strings))
+    sums = tuple(_as_observable(observable, argument) for observable in (observables if is_many else [observables]))
     if not sums:
         raise ValueError(f"`{argument}` is empty. Give at least one, such as cirq.Z(q).")
-    return tuple(sums)
+    tabulated_qubits(sums)  # refuses projectors that are too wide
+    return sums
 
 
 def as_names(symbols: Any, argument: str) -> tuple[str, ...]:
@@ -103,7 +116,7 @@ def _kind_of(qubit: cirq.Qid) -> type:
     return twins.get(type(qubit), type(qubit))
 
 
-def check_qubit_kinds(observables: Sequence[cirq.PauliSum], qubits: Sequence[cirq.Qid]) -> None:
+def check_qubit_kinds(observables: Sequence[Observable], qubits: Sequence[cirq.Qid]) -> None:
     """A qubit of another kind than the circuit's is never one of them, and would read as |0> whatever they do."""
     kinds = set(map(_kind_of, qubits))
     strangers = {qubit for observable in observables for qubit in observable.qubits if _kind_of(qubit) not in kinds}
@@ -128,10 +141,29 @@ def check_simulable(circuit: cirq.AbstractCircuit, argument: str = "circuit") ->
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """A circuit and its observables. Creating one refuses what cannot be simulated."""
+    """A circuit and what is read from it. Creating one refuses what cannot be simulated.
+
+    Attributes:
+        template: The circuit.
+        observables: None, unless the outputs are expectations.
+        reading: What the outputs are.
+        takes_state: Each row brings a complex state for the template's qubits.
+    """
 
     template: Template
-    observables: Sequence[cirq.PauliSum]
+    observables: Sequence[Observable]
+    reading: Reading = Reading()  # noqa: RUF009, as it is frozen
+    takes_state: bool = False
+
+    @classmethod
+    def of(
+        cls, template: Template, observables: Sequence[Observable] | None, reading: Reading, takes_state: bool
+    ) -> Source:
+        """With the defaults: Z on each qubit that is read, and the qubits that the circuit measures, or else all."""
+        if observables is None:
+            reading = reading.on(template)
+            observables = as_observables(map(cirq.Z, reading.qubits)) if reading.kind == "expectations" else ()
+        return cls(template, observables, reading, takes_state)
 
     def __post_init__(self) -> None:
         check_simulable(self.template.circuit)
@@ -147,16 +179,36 @@ class Source:
         return lower(self.template.circuit, self.qubits)
 
     @cached_property
+    def simulated(self) -> Reading:
+        """What the engines read: the `reading`, or the probabilities from which wide projectors follow."""
+        qubits = tabulated_qubits(self.observables)
+        return Reading("probabilities", qubits) if qubits else self.reading
+
+    @cached_property
     def readout(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The distinct Pauli strings (terms, qubits), their coefficients (terms, outputs), and each constant."""
+        """The distinct Pauli strings (terms, qubits), their coefficients (terms, outputs), and each constant.
+
+        Where the engines read something else than expectations, each of `Reading.pauli_strings` is an output.
+        """
+        if self.simulated.kind != "expectations":
+            return self._visible_strings()
         index = {qubit: position for position, qubit in enumerate(self.qubits)}
         identity = (0,) * len(index)
         rows = {identity: np.zeros(len(self.observables))}
         for output, observable in enumerate(self.observables):
-            for string in observable:
+            for paulis, coefficient in pauli_terms(observable):
                 term = list(identity)
-                for qubit, pauli in string.items():
+                for qubit, pauli in paulis.items():
                     term[index[qubit]] = PAULI_GATES.index(pauli)
-                rows.setdefault(tuple(term), np.zeros(len(self.observables)))[output] += string.coefficient.real
+                rows.setdefault(tuple(term), np.zeros(len(self.observables)))[output] += coefficient
         terms, coefficients = np.array(list(rows), np.uint8), np.array(list(rows.values()))
         return terms[1:], coefficients[1:], coefficients[0]
+
+    def _visible_strings(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        strings = self.simulated.pauli_strings()
+        terms = np.zeros((len(strings), len(self.qubits)), np.uint8)
+        terms[:, list(map(self.qubits.index, self.simulated.qubits))] = strings
+        lengths = np.count_nonzero(strings, axis=1)
+        # The longest first, so that they found the groups that are measured together, and no more are needed.
+        order = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
+        return terms[order], np.eye(len(terms))[order], (lengths == 0).astype(float)

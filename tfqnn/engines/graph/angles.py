@@ -88,6 +88,7 @@ def evaluate_angles(
     for position, tree in enumerate(trees):
         leaves: list[float] = []
         groups.setdefault(_form(tree, symbols, leaves), {})[position] = leaves
+    features = features[program.start.size :] if program.takes_state else features
     sources = [tf.reshape(t, [t.shape[0], t.shape[1] * size_of(t, 2)]) for t in (features, weights)]
     if wrap or any(isinstance(form, tuple) for form in groups):
         # A large angle would lose its last digits to any arithmetic in single precision.
@@ -124,3 +125,15 @@ def angles_of(
         tf.reshape(data_angles, [len(data), groups, rows]),
         tf.reshape(shared_angles, [len(shared), groups * filters]),
     ]
+
+
+def after_start(program: Program, features: tf.Tensor, angles: tf.Tensor) -> tf.Tensor:
+    """All that differs from row to row: the state that the features give, if any, followed by the data angles."""
+    if not program.takes_state:
+        return angles
+    return tf.concat([features[: program.start.size], angles], 0) if program.features else features
+
+
+def split_start(program: Program, by_row: tf.Tensor) -> tuple[tf.Tensor | None, tf.Tensor]:
+    """Undoes `after_start`."""
+    return (by_row[: program.start.size], by_row[program.start.size :]) if program.takes_state else (None, by_row)

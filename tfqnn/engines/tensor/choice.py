@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tfqnn.compiler.frontend.lowering import WIDEST_CHANNEL
-from tfqnn.compiler.program import Program
+from tfqnn.compiler.program import GivenState, Program
 from tfqnn.compiler.readouts import Expectations
 from tfqnn.engines.plan import Plan, by_batch_size, out_of_reach
 from tfqnn.engines.selection import MODEST_MEMORY, UNBEATABLE, fastest, in_cones
@@ -14,6 +14,7 @@ from tfqnn.engines.tensor.density import plan_density
 from tfqnn.engines.tensor.fold import plan_folded
 from tfqnn.engines.tensor.state_vector import plan_state_vector
 from tfqnn.engines.wrappers.readouts import from_expectations
+from tfqnn.engines.wrappers.states import from_given_paulis
 from tfqnn.planning import tuning
 from tfqnn.planning.cost import ELEMENTWISE, Workload
 
@@ -29,7 +30,8 @@ def _pauli_plans(program: Program, work: Workload, wants_density: bool) -> Itera
     if program.width > _WIDEST_PAULI_TENSOR:
         yield out_of_reach(f"Pauli expectations of {program.width} qubits", 4.0 ** min(program.width, 450))
         return
-    yield plan_folded(program, work)
+    if not program.takes_state:
+        yield plan_folded(program, work)
     if wants_density:
         yield plan_density(program, work)
 
@@ -51,6 +53,8 @@ def _best(plans: list[Plan], work: Workload) -> Plan:
 
 
 def _whole_by_paulis(program: Program, work: Workload) -> Plan:
+    if isinstance(program.start, GivenState):
+        return from_given_paulis(_whole_by_paulis, program, work)
     if (widest := _widest_operation(program)) > WIDEST_CHANNEL:
         raise ValueError(
             f'The "pauli" engine takes matrices on at most {WIDEST_CHANNEL} qubits, and the circuit has one on '

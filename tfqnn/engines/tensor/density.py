@@ -9,7 +9,7 @@ from math import prod
 import tensorflow as tf
 
 from tfqnn.compiler.program import Program
-from tfqnn.engines.graph.angles import program_angles
+from tfqnn.engines.graph.angles import after_start, program_angles, split_start
 from tfqnn.engines.graph.tensors import size_of, take, transpose
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.tensor.contraction import contract
@@ -37,14 +37,18 @@ def plan_density(program: Program, work: Workload) -> Plan:
         return BlockMatrices(schedule.products, program, EXPECTATIONS, part)
 
     def simulate(data: tf.Tensor, *prepared: tf.Tensor) -> tf.Tensor:
+        given, data = split_start(program, data)
         start = tf.ones([work.weight_sets * size_of(data, 2), 1], data.dtype)
+        if given is not None:
+            by_row = tf.tile(transpose(given, [1, 2, 0]), [1, work.filters, 1])
+            start = tf.reshape(by_row, [work.weight_sets * size_of(data, 2), program.start.size])
         state = contract(schedule, start, matrices().finish(prepared, data), work.weight_sets)
         expectations = transpose(take(transpose(state), term_positions(program, list(schedule.axes))))
         return by_weight_set(combine(program, expectations), work.weight_sets)
 
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         data, shared = program_angles(program, features, weights, wrap=True)
-        outputs = division.run(simulate, data, matrices().prepare(shared))
+        outputs = division.run(simulate, after_start(program, features, data), matrices().prepare(shared))
         return by_group(outputs, weights, program.outputs)
 
     memory = division.live_rows * (kept + 3 * per_row) * work.itemsize

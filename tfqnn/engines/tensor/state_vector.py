@@ -13,9 +13,9 @@ import tensorflow as tf
 
 from tfqnn.compiler.passes import rotate_terms_to_z
 from tfqnn.compiler.paulis import parity_signs
-from tfqnn.compiler.program import Program
+from tfqnn.compiler.program import GivenState, Program
 from tfqnn.compiler.readouts import Expectations
-from tfqnn.engines.graph.angles import program_angles
+from tfqnn.engines.graph.angles import after_start, program_angles, split_start
 from tfqnn.engines.graph.tensors import constant, matmul, size_of, take, transpose
 from tfqnn.engines.plan import Plan, out_of_reach
 from tfqnn.engines.tensor.contraction import contract
@@ -79,11 +79,11 @@ def _join(left: tf.Tensor, right: tf.Tensor, bonds: int) -> tf.Tensor:
     return matmul(left, tf.reshape(product, [-1, 2 ** (bonds + 1), 2 * width]), transpose_a=True)
 
 
-def _first_state(data: tf.Tensor, program: Program, schedule: Schedule, work: Workload) -> tf.Tensor:
+def _first_state(given: tf.Tensor, program: Program, schedule: Schedule, work: Workload) -> tf.Tensor:
     """Shape (groups, filters, 2 * amplitudes, rows), or with the last two axes swapped."""
-    rows = size_of(data, 2)
-    real = transpose(data, [1, 0, 2])[:, None] if program.takes_state else tf.ones([1, 1, 1, rows], data.dtype)
-    state = tf.concat([real, tf.zeros_like(real)], 2)
+    rows, state = size_of(given, 2), transpose(given, [1, 0, 2])[:, None]
+    if not (isinstance(program.start, GivenState) and program.start.is_complex):
+        state = tf.concat([state, tf.zeros_like(state)], 2)
     state = tf.broadcast_to(state, [work.groups, work.filters, state.shape[2], rows])
     return state if schedule.rows_last else transpose(state, [0, 1, 3, 2])
 
@@ -107,8 +107,9 @@ class _Evolution:
         return [tensor for matrices in self._matrices for tensor in matrices.prepare(shared)]
 
     def final_states(self, data: tf.Tensor, prepared: Sequence[tf.Tensor], *, undo: bool) -> tf.Tensor:
-        """From the data angles or the amplitudes, in the shape that `contract` gives."""
+        """From what `after_start` gives, in the shape that `contract` gives."""
         program, schedule, weight_sets = self.program, self.schedule, self.work.weight_sets
+        given, data = split_start(program, data)
         in_halves, in_main = self._matrices
         middle = len(prepared) // 2
         supply = iter(in_halves.finish(prepared[:middle], data) + in_main.finish(prepared[middle:], data))
@@ -120,7 +121,8 @@ class _Evolution:
             one = tf.ones([weight_sets * size_of(data, 2), 1], data.dtype)
             left, right = (evolve(half, one) for half in schedule.halves)
             return evolve(schedule.main, _join(left, right, schedule.bonds))
-        return evolve(schedule.main, _first_state(data, program, schedule.main, self.work))
+        given = tf.ones([1, 1, size_of(data, 2)], data.dtype) if given is None else given
+        return evolve(schedule.main, _first_state(given, program, schedule.main, self.work))
 
 
 def _summary(program: Program, schedule: StateSchedule, products: int) -> str:
@@ -156,7 +158,7 @@ def plan_state_vector(program: Program, work: Workload) -> Plan:
 
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         data, shared = program_angles(program, features, weights, wrap=True)
-        outputs = division.run(simulate, features if program.takes_state else data, evolution.prepare(shared))
+        outputs = division.run(simulate, after_start(program, features, data), evolution.prepare(shared))
         return by_group(outputs, weights, program.outputs)
 
     live, reading = _LIVE_STATES, 2.0

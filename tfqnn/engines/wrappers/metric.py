@@ -13,7 +13,7 @@ import tensorflow as tf
 from tfqnn.compiler.generators import commuting_layers, trainable_rotations, weight_uses
 from tfqnn.compiler.passes import separate_angles
 from tfqnn.compiler.program import Program, Rotation
-from tfqnn.engines.graph.angles import evaluate_angles
+from tfqnn.engines.graph.angles import after_start, evaluate_angles
 from tfqnn.engines.graph.chunks import in_chunks
 from tfqnn.engines.graph.devices import without_tf32
 from tfqnn.engines.graph.gradients import custom_gradient
@@ -79,12 +79,13 @@ def _full(program: Program, work: Workload) -> tuple[list[Rotation], Plan]:
     separated, trees, _ = separate_angles(weights_as_features(program))
     turns = np.zeros((len(trees), 1 + len(rotations)))
     turns[[program.rotations.index(rotation) for rotation in rotations], 1 + np.arange(len(rotations))] = np.pi
+    turns = np.pad(turns, [(program.start.size, 0), (0, 0)])  # a given state comes first, and stays as it is
     chunk = max(1, tuning.CHUNK_ELEMENTS // (turns.shape[1] * 2 ** (program.width + 1)))
     states = plan_exact(separated, replace(work, rows=min(chunk, work.rows) * turns.shape[1], most_rows=None))
 
     def metric(angles: tf.Tensor) -> tf.Tensor:
         rows = size_of(angles, 1)
-        turned = tf.reshape(angles[:, :, None] + constant(turns[:, None], angles), [len(trees), 1, -1])
+        turned = tf.reshape(angles[:, :, None] + constant(turns[:, None], angles), [len(turns), 1, -1])
         vectors = transpose(states.run(turned, tf.zeros([0, 1, 1], angles.dtype), None)[0, 0])
         vectors = tf.reshape(vectors, [rows, turns.shape[1], 2, 2**program.width])
         real, imaginary = tf.unstack(vectors, axis=2)
@@ -97,6 +98,7 @@ def _full(program: Program, work: Workload) -> tuple[list[Rotation], Plan]:
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         inputs = tf.concat([features, tf.tile(weights, [1, 1, size_of(features, 2)])], 0)
         angles = evaluate_angles(trees, weights_as_features(program), inputs, weights[:0], wrap=True)
+        angles = after_start(separated, features[:, 0], angles)
         return _as_outputs(in_chunks(metric, angles, [], chunk, axis=0))
 
     # A row's turned states are all held at once, in three arrangements. They need no backward pass.

@@ -15,7 +15,8 @@ import tensorflow as tf
 
 from tfqnn.compiler.passes import separate_angles
 from tfqnn.compiler.program import Program
-from tfqnn.engines.graph.angles import angles_of
+from tfqnn.compiler.readouts import StateVector
+from tfqnn.engines.graph.angles import after_start, angles_of, split_start
 from tfqnn.engines.graph.chunks import loop
 from tfqnn.engines.graph.gradients import custom_gradient
 from tfqnn.engines.graph.tensors import size_of
@@ -86,14 +87,20 @@ def with_parameter_shift(planner: Planner, program: Program, work: Workload, *, 
     plan = planner(separated, work)
     shifted_planner = partial(with_parameter_shift, planner, is_external=True) if is_external else planner
 
-    def data_gradient(data: tf.Tensor, shared: tf.Tensor, upstream: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
+    # An amplitude turns with half the angle, so the same shifts change it by this much more.
+    scale = np.sqrt(0.5) if isinstance(program.readout, StateVector) else 1.0
+
+    def data_gradient(by_row: tf.Tensor, shared: tf.Tensor, upstream: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
+        given, data = split_start(program, by_row)
         at_once = shifts_at_once(len(data_trees), plan, work)
         run = shifted_planner(separated, more_rows(work, 2 * at_once)).run
 
         def evaluate(shifted: tf.Tensor, call: tf.Tensor) -> tf.Tensor:
+            if given is not None:
+                shifted = tf.concat([tf.tile(given[:, :, None], [1, 1, 2 * at_once, 1]), shifted], 0)
             return weigh_by_row(lambda rows: run(rows, shared, subseed(seed, call)), shifted, upstream)
 
-        return differences(evaluate, data, np.pi / 2, at_once)
+        return scale * differences(evaluate, data, np.pi / 2, at_once)
 
     def shared_gradient(data: tf.Tensor, shared: tf.Tensor, upstream: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         at_once = shifts_at_once(len(shared_trees), plan, work)
@@ -104,19 +111,26 @@ def with_parameter_shift(planner: Planner, program: Program, work: Workload, *, 
             values = tf.reshape(values, [work.groups, 2 * at_once, work.filters, values.shape[2], size_of(data, 2)])
             return tf.reduce_sum(values * upstream[:, None], [3, 4])
 
-        return differences(evaluate, shared, np.pi / 2, at_once)
+        return scale * differences(evaluate, shared, np.pi / 2, at_once)
 
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         data, shared = angles_of(data_trees, shared_trees, program, features, weights, wrap=True)
         shared = tf.reshape(shared, [len(shared_trees), work.groups, work.filters])
-        values = tf.stop_gradient(plan.run(tf.stop_gradient(data), tf.stop_gradient(shared), subseed(seed, 0)))
+        by_row = after_start(program, features, data)
+        values = plan.run(
+            after_start(program, features, tf.stop_gradient(data)), tf.stop_gradient(shared), subseed(seed, 0)
+        )
+        if not program.takes_state:  # no shift gives the gradient of a state, so that is the engine's own
+            values = tf.stop_gradient(values)
         # One term for each kind of angle, so that a tape runs only the shifts of those that it watches.
         terms = [values]
         if data_trees:
-            terms.append(zeros_with_gradient(values, data, partial(data_gradient, data, shared, seed=subseed(seed, 1))))
+            terms.append(
+                zeros_with_gradient(values, data, partial(data_gradient, by_row, shared, seed=subseed(seed, 1)))
+            )
         if shared_trees:
             terms.append(
-                zeros_with_gradient(values, shared, partial(shared_gradient, data, shared, seed=subseed(seed, 2)))
+                zeros_with_gradient(values, shared, partial(shared_gradient, by_row, shared, seed=subseed(seed, 2)))
             )
         return tf.add_n(terms)
 

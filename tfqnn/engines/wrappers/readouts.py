@@ -21,12 +21,14 @@ def from_expectations(planner: Planner, program: Program, work: Workload) -> Pla
         return planner(program, work)
     if len(qubits := program.readout.qubits) > MOST_QUBITS_FROM_EXPECTATIONS:
         raise ValueError(
-            f"With noise or on this engine, `shots` can sample at most {MOST_QUBITS_FROM_EXPECTATIONS} qubits jointly, "
-            f"and the observables measure {len(qubits)} together. Read fewer, or use a cirq.Sampler."
+            f"With noise or on this engine, at most {MOST_QUBITS_FROM_EXPECTATIONS} qubits can be read jointly, for "
+            f"probabilities, projectors or `shots`, and the layer measures {len(qubits)} together. Read fewer, or use "
+            "a cirq.Sampler."
         )
     plan = planner(read_z_strings(program, qubits), work)
 
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
-        return walsh_transform(plan.run(features, weights, seed)) / program.outputs
+        probabilities = walsh_transform(plan.run(features, weights, seed)) / program.outputs
+        return probabilities + tf.stop_gradient(tf.nn.relu(-probabilities))  # rounding can take a zero below itself
 
     return plan.running(run)

@@ -30,7 +30,7 @@ def _counts(probabilities: tf.Tensor, shots: int | tf.Tensor, seed: tf.Tensor | 
     return counts
 
 
-def sampled(plan: Plan, part: Part, shots: int) -> Plan:
+def sampled(plan: Plan, part: Part, shots: int, work: Workload) -> Plan:
     """Turns a plan for a part's program into one for its outcomes' frequencies, with the exact values' gradient."""
 
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
@@ -41,7 +41,7 @@ def sampled(plan: Plan, part: Part, shots: int) -> Plan:
         frequencies = tf.cast(_counts(exact, shots, subseed(seed, 1)) / shots, exact.dtype)
         return tf.stop_gradient(frequencies) + (exact - tf.stop_gradient(exact))
 
-    return plan.running(run)
+    return plan.running(run).needing(_BYTES_PER_OUTCOME * part.program.outputs * work.weight_sets * work.rows)
 
 
 def depolarized(plan: Plan, part: Part, shots: int) -> Plan:
@@ -69,4 +69,4 @@ def averaged(plan: Plan, part: Part, work: Workload) -> Plan:
         return matmul(constant(values.T, weights), plan.run(features, weights, seed))
 
     for_table = values.nbytes + _COPIES_OF_A_CONSTANT * values.size * work.itemsize
-    return plan.running(run).needing(for_table + _BYTES_PER_OUTCOME * len(values) * work.weight_sets * work.rows)
+    return plan.running(run).needing(for_table)

@@ -16,7 +16,7 @@ _FIRST_CIRCUIT_ARGUMENTS = (
     *("ansatz", "depth", "encoding", "qubits", "reupload", "input_scaling"),
 )
 # A new argument that decides the circuit goes here. It counts only in a config that has it, which no earlier file does.
-LATER_CIRCUIT_ARGUMENTS: tuple[str, ...] = ()
+LATER_CIRCUIT_ARGUMENTS: tuple[str, ...] = ("readout", "readout_qubits", "input_state")
 
 
 def digest(data: Any) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfqnn.compiler.paulis import PAULI_MATRICES, ZERO, as_real, basis_changes
-from tfqnn.compiler.program import CNOT, Gate, Operation, Program, Rotation
+from tfqnn.compiler.program import CNOT, Gate, GivenState, Operation, Program, Rotation
 from tfqnn.compiler.readouts import Expectations, Probabilities, StateVector, Z
 from tfqnn.engines.native.assembly.moves import (
     AXES,
@@ -175,5 +175,6 @@ def amplitude_course(program: Program) -> Course:
             reading = Entries.spanned_by([imaginary, *qubits], bits)
             if builder.phase != 1:
                 builder.add_matrix((0,), builder.phase * np.eye(2))
-    start = Entries.spanned_by(qubits if program.takes_state else [], bits)
+    has_imaginary = isinstance(program.start, GivenState) and program.start.is_complex
+    start = Entries.spanned_by([*[imaginary] * has_imaginary, *program.start.qubits], bits)
     return Course(bits, start, builder.moves(), reading, imaginary)

@@ -138,9 +138,9 @@ class PauliMoves:
 
 
 def density_course(program: Program) -> Course:
-    """For a program that reads expectations. The one first value is that of the identity, 1."""
+    """For a program that reads expectations. The first values are the given ones, or else the identity's, 1."""
     moves, preparation = PauliMoves(program), completed(ZERO_STATE[:, None])
-    started: set[int] = set()
+    started = set(program.start.qubits)
     for operation in program.operations:
         # As late as it can be, which keeps the tensor small.
         for qubit in sorted(set(operation.qubits) - started):
@@ -150,4 +150,5 @@ def density_course(program: Program) -> Course:
     for qubit in sorted(set(range(program.width)) - started):
         moves.add_matrix((qubit,), preparation)
     bits = 2 * program.width
-    return Course(bits, Entries.spanned_by([], bits), moves.moves(), Entries([as_bits(program.terms)]))
+    start = Entries.spanned_by(bits_of(program.start.qubits), bits)
+    return Course(bits, start, moves.moves(), Entries([as_bits(program.terms)]))

@@ -104,15 +104,19 @@ def row_by_row(runner: Runner, program: Program, work: Workload, on_tensors: Fun
 
     def inputs(features: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if program.takes_state:
-            return features[:0], weights, features
+            return features[program.start.size :], weights, features[: program.start.size]
         return features, weights, np.ones((1, *features.shape[1:]), features.dtype)
 
     def forward(threads: int, features: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, int]:
         return runner.forward(*inputs(features, weights), threads=threads, keeps=work.is_training)
 
     def backward(threads: int, features: np.ndarray, weights: np.ndarray, upstream: np.ndarray, ticket: int) -> Any:
-        found = runner.backward(*inputs(features, weights), upstream, int(ticket), threads=threads)
-        return found[2 if program.takes_state else 0], found[1]
+        for_symbols, for_weights, for_start = runner.backward(
+            *inputs(features, weights), upstream, int(ticket), threads=threads
+        )
+        if not program.takes_state:
+            return for_symbols, for_weights
+        return np.concatenate([for_start, for_symbols]) if len(for_symbols) else for_start, for_weights
 
     def function(features: tf.Tensor, weights: tf.Tensor) -> tuple[tf.Tensor, Any]:
         runner.prepare()

@@ -14,7 +14,7 @@ from tfqnn.circuits.expressions import Tree
 from tfqnn.compiler.encodings import split_encodings
 from tfqnn.compiler.frontend.lowering import WIDEST_CHANNEL
 from tfqnn.compiler.passes import rotate_terms_to_z
-from tfqnn.compiler.program import Program, Rotation
+from tfqnn.compiler.program import GivenState, Program, Rotation
 from tfqnn.compiler.readouts import Expectations
 from tfqnn.engines.graph.angles import angles_of
 from tfqnn.engines.graph.tensors import constant, matmul
@@ -31,6 +31,7 @@ from tfqnn.engines.plan import Plan, out_of_reach
 from tfqnn.engines.selection import fastest, in_cones
 from tfqnn.engines.tensor.choice import plan_by_tensors
 from tfqnn.engines.wrappers.readouts import from_expectations
+from tfqnn.engines.wrappers.states import from_given_paulis
 from tfqnn.planning.cost import Workload
 
 # No machine holds a tensor of more bits, so it is not worth laying one out.
@@ -82,8 +83,9 @@ def _row_by_row(prepared: _Prepared, work: Workload) -> Plan:
     if (bits := 2 * program.width if program.is_noisy else program.width + 1) > _MOST_BITS:
         return out_of_reach(summary, 2 * 2.0 ** min(bits, 900) * work.itemsize)
     if isinstance(program.readout, Expectations):
-        if not np.array_equal(program.combination, np.eye(len(program.terms))):
-            combination = program.combination.T
+        coefficients = program.readout.coefficients
+        if coefficients is not None and not np.array_equal(coefficients, np.eye(len(coefficients))):
+            combination = coefficients.T
         program = program.reading(program.terms)
     if work.dtype not in prepared.runners:
         course = density_course(program) if program.is_noisy else amplitude_course(rotate_terms_to_z(program))
@@ -109,7 +111,7 @@ def _row_by_row(prepared: _Prepared, work: Workload) -> Plan:
 def _folded(program: Program, work: Workload, time_to_beat: float) -> Plan | None:
     if not isinstance(program.readout, Expectations) or not program.data_angles or program.width > _MOST_FOLDED_QUBITS:
         return None
-    if _widest(program) > WIDEST_CHANNEL or (split := split_encodings(program)) is None:
+    if program.takes_state or _widest(program) > WIDEST_CHANNEL or (split := split_encodings(program)) is None:
         return None
     # Roughly the least that it could take, in cycles for one set of weights and one output.
     cycles = 4**program.width * len(split[1]) / 4 + work.rows * prod(each.basis.shape[1] for each in split[0]) / 4
@@ -141,6 +143,8 @@ def _plan_whole(program: Program, work: Workload) -> Plan:
             f"Under noise, a matrix may act on at most {WIDEST_CHANNEL} qubits, and the circuit has one on "
             f"{_widest(program)}. Write it as smaller gates."
         )
+    if program.is_noisy and isinstance(program.start, GivenState):
+        return from_given_paulis(_plan_whole, program, work)
     if (prepared := _PREPARED.get(program)) is None:
         prepared = _PREPARED[program] = _Prepared(program)
     plans = [_row_by_row(prepared, work)]
