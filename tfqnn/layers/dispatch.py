@@ -104,7 +104,7 @@ class Dispatcher:
         rows, *others = inputs.shape
         planned, fixed = _planned_rows(rows)
         tensors = [inputs, kernel] if seed is None else [inputs, kernel, seed]
-        key = (planned, fixed, *others, is_learning, is_input_recorded)
+        key = (planned, fixed, *others, inputs.dtype, is_learning, is_input_recorded)
         if key not in self._graphs:
             work = self.usual(workload_of((planned, *others)))
             work = replace(work, is_training=is_learning or not work.may_call_python)
