@@ -14,7 +14,7 @@ import numpy as np
 
 from tfqnn.checks import integer
 from tfqnn.engines.probe import Probe
-from tfqnn.layers.dense import DenseLike
+from tfqnn.layers.rows import DenseLike
 from tfqnn.models.weights import check_model, quantum_layers
 
 _MOST_FREQUENCIES = 400

@@ -18,7 +18,7 @@ from scipy.optimize import OptimizeResult
 
 from tfqnn.checks import check_count, number
 from tfqnn.engines.probe import Probe
-from tfqnn.layers.dense import DenseLike
+from tfqnn.layers.rows import DenseLike
 from tfqnn.models.weights import quantum_layers
 from tfqnn.optimization.objective import Objective
 
