@@ -35,6 +35,7 @@ benchmark: .venv/installed .venv-peers/installed .release/tfqnn
 	$(BIN)/python -m experiments.benchmarks ratios
 	$(BIN)/python -m experiments.benchmarks survey
 	$(BIN)/python -m experiments.benchmarks growth
+	$(BIN)/python -m experiments.benchmarks loops
 	$(BIN)/python -m experiments.benchmarks features
 
 .venv/installed: setup.py constraints.txt

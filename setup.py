@@ -9,7 +9,7 @@ HAS_QSIM = 'sys_platform != "linux" or platform_machine == "x86_64"'
 
 setup(
     name="tfqnn",
-    version="0.3.0",
+    version="0.4.0",
     description="Fast, exact quantum neural network layers for Keras 3",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",

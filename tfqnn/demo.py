@@ -87,7 +87,10 @@ def _train_on_wine(x: np.ndarray, y: np.ndarray) -> keras.Sequential:
 
 
 def _compare_engines(model: keras.Model, x: np.ndarray, expected: np.ndarray) -> None:
-    _compare('engine="qsim"', tfqnn.reconfigure(model, engine="qsim")(x), expected)
+    if importlib.util.find_spec("qsimcirq") is None:
+        print("  qsimcirq is not installed.")
+    else:
+        _compare('engine="qsim"', tfqnn.reconfigure(model, engine="qsim")(x), expected)
     if importlib.util.find_spec("tensorflow_quantum"):
         _compare('engine="tfq"', tfqnn.reconfigure(model, engine="tfq")(x), expected)
     else:

@@ -1,4 +1,4 @@
-"""`python -m experiments.benchmarks ratios | survey | growth | features | report`. Run it on an idle machine."""
+"""`python -m experiments.benchmarks ratios | survey | growth | loops | features | report`, on an idle machine."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from experiments import markdown
-from experiments.benchmarks import growth, ratios, survey
+from experiments.benchmarks import growth, loops, ratios, survey
 from experiments.benchmarks.workers import ROOT, Workers, ask, describe_cpu
 from experiments.store import Row
 
@@ -21,13 +21,18 @@ def _feature(name: str, _: Workers) -> list[Row]:
     return [{"value": round(ask("features", name), 3)}]
 
 
-_RUNS = {"ratios": ratios.run, "survey": survey.run, "growth": growth.run, "features": _feature}
+def _loop(name: str, workers: Workers) -> list[Row]:
+    return [workers.call("tfqnn", "loops.measure", name)]
+
+
+_RUNS = {"ratios": ratios.run, "survey": survey.run, "growth": growth.run, "loops": _loop, "features": _feature}
 
 
 def _choose(command: str, wanted: Sequence[str]) -> list[str]:
     """Workloads are chosen by their names, and the other jobs by phrases in theirs."""
     workloads = {"ratios": list(ratios.CONTESTS), "survey": list(survey.ENTRIES)}
-    known = workloads.get(command) or list(growth.JOBS if command == "growth" else ask("features"))
+    jobs = {"growth": list(growth.JOBS), "loops": list(loops.LOOPS)}
+    known = workloads.get(command) or jobs.get(command) or ask("features")
     chosen = []
     for word in wanted:
         matches = [name for name in known if (word == name if command in workloads else word in name)]
@@ -75,6 +80,7 @@ def _report() -> None:
         "survey ratios": survey.ratio_table(_stored("survey")),
         "survey times": survey.time_table(_stored("survey")),
         "growth": growth.table(_stored("growth")),
+        "loops": loops.table(_stored("loops")),
         "features": markdown.table(["What", "ms, or MiB"], features),
     }
     page = PAGE.read_text(encoding="utf-8")

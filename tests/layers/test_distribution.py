@@ -2,14 +2,18 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
+
+import tfqnn
 
 ROOT = Path(__file__).parents[2]
 TIMEOUT = 240
@@ -117,10 +121,37 @@ def test_shots_are_independent_between_replicas_and_steps(mirrored):
     np.testing.assert_allclose(correlations, np.eye(4), atol=4 / np.sqrt(400))
 
 
+def free_ports(count):
+    with ExitStack() as stack:
+        probes = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [probe.getsockname()[1] for probe in probes]
+
+
+def test_two_workers_train_natively_as_one_would(tmp_path):
+    """They run the manual's script."""
+    (script,) = re.findall(
+        r'(?ms)^```python title="train.py"\n(.*?)^```', (ROOT / "docs/engines.md").read_text("utf-8")
+    )
+    script += "\nprint('PyFunc' in str(train.get_concrete_function(batch).graph.as_graph_def()))"
+    cluster = {"worker": [f"127.0.0.1:{port}" for port in free_ports(2)]}
+    configs = {f"worker{i}": json.dumps({"cluster": cluster, "task": {"type": "worker", "index": i}}) for i in (0, 1)}
+    with ExitStack() as stack:
+        processes = {
+            name: start(stack, script, tmp_path, name, TF_CONFIG=config, no_grpc_proxy="127.0.0.1")
+            for name, config in configs.items()
+        }
+        printed = [finish(process, tmp_path, name)[-2:] for name, process in processes.items()]
+    x = np.random.default_rng(0).uniform(0, np.pi, (64, 4)).astype("float32")
+    alone = keras.Sequential([keras.Input((4,)), tfqnn.layers.QENN("sim14", seed=0, engine="state_vector")])
+    alone.compile(keras.optimizers.SGD(0.1), "mse")
+    alone.fit(x, np.cos(x), batch_size=16, shuffle=False, verbose=0)
+    for weights, is_native in printed:
+        assert is_native == "True"
+        np.testing.assert_allclose(json.loads(weights), alone.layers[0].kernel, atol=1e-5)
+
+
 def test_two_workers_share_a_search(tmp_path):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    (port,) = free_ports(1)
     # gRPC would otherwise send even loopback traffic through a configured proxy.
     oracle = {"KERASTUNER_ORACLE_IP": "127.0.0.1", "KERASTUNER_ORACLE_PORT": str(port), "no_grpc_proxy": "127.0.0.1"}
     with ExitStack() as stack:

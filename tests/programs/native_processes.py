@@ -28,7 +28,9 @@ def in_a_fork():
     runner.Runner.forward = forward
     (given, options), fork = calls[0], multiprocessing.get_context("fork")
     results = fork.SimpleQueue()
-    child = fork.Process(target=lambda: results.put(forward(*given, **options | {"threads": 2})[0][0, 0, :, -1].tolist()))
+    child = fork.Process(
+        target=lambda: results.put(forward(*given, **options | {"threads": 2})[0][0, 0, :, -1].tolist())
+    )
     child.start()
     child.join(60)
     return here, None if results.empty() else results.get()

@@ -59,8 +59,8 @@ class QuantumLayer(NamedWeights):
         kernel_regularizer: As in Keras.
         kernel_constraint: As in Keras.
         weight_groups: `{name: symbols}`. Each group is a variable of its own, and the other weights stay in `kernel`.
-        engine: `"auto"` (the faster of the next two), `"state_vector"`, `"pauli"`, `"tfq"`, `"qsim"`, or a
-            `cirq.Sampler`.
+        engine: `"auto"` (the fastest of the next three), `"native"`, `"state_vector"`, `"pauli"`, `"tfq"`, `"qsim"`,
+            or a `cirq.Sampler`.
         noise: A `tfqnn.noise.DeviceNoise`, a `cirq.NoiseModel`, or a one-qubit channel to follow every moment.
         shots: Estimates each output from this many measurements. By default outputs are exact.
         trajectories: With `engine="qsim"`, the number of noisy runs to average.

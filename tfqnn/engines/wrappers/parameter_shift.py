@@ -134,4 +134,8 @@ def with_parameter_shift(planner: Planner, program: Program, work: Workload, *, 
             )
         return tf.add_n(terms)
 
-    return plan.running(run)
+    # The shifted runs of one call are what takes the memory.
+    at_once = max(shifts_at_once(len(trees), plan, work) for trees in (data_trees, shared_trees))
+    return replace(
+        plan, run=run, memory=max(plan.memory, planner(separated, more_rows(work, 2 * max(at_once, 1))).memory)
+    )
