@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -36,14 +37,20 @@ def metric_tensor(layer: QuantumLayer, x: Any, approximation: str = "full") -> n
         )
     if not isinstance(layer, DenseLike):
         raise TypeError(f"`layer` must be a CircuitLayer, PQC or QENN, such as model.layers[0]. Received: {layer!r}")
-    x = np.asarray(x, float)
+    if layer.input_state:
+        layer(x)  # builds it, and checks the shapes
+        return _metrics(layer, layer.real_rows(x).numpy(), approximation)
+    x = np.asarray(layer.real_rows(np.asarray(x)), float)
     if x.ndim < 2:
         raise ValueError(f"`x` must have shape (rows, features); for one row, give x[None]. Received shape {x.shape}")
     if not layer.built:
         layer.build((None, *x.shape[1:]))
     if x.shape[-1] != (features := layer.input_spec.axes[-1]):
         raise ValueError(f"`x` must have the layer's {features} features on its last axis. Received shape {x.shape}")
+    return _metrics(layer, x, approximation)
 
+
+def _metrics(layer: DenseLike, x: np.ndarray, approximation: str) -> np.ndarray:
     probe = Probe(layer.simulation, layer.simulation_dtype)
-    metrics = probe.metrics(x.reshape(-1, features), layer.joined_weights().numpy(), approximation)
+    metrics = probe.metrics(x.reshape(prod(x.shape[:-1]), x.shape[-1]), layer.joined_weights().numpy(), approximation)
     return metrics.reshape(*x.shape[:-1], *metrics.shape[1:])

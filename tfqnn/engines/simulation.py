@@ -180,7 +180,7 @@ class Simulation:
         if isinstance(self.options.gradient, NaturalGradient):
             return with_natural_gradient(self._plan_parts, self.ideal, work, self.options.gradient)
         if isinstance(self.options.gradient, SPSA):
-            return with_spsa(self._plan_parts, work, self.options.gradient)
+            return with_spsa(self._plan_parts, work, self.options.gradient, self.parts[0].program.start.size)
         return self._plan_parts(work)
 
     def _remedy_for_noise(self) -> str:

@@ -54,6 +54,7 @@ class DenseLike(QuantumLayer):
         return 1
 
     def _shapes_of(self, input_shape: Any) -> list[tuple[Any, ...]]:
+        """Of the state and the features, or of the one input."""
         is_list = isinstance(input_shape, Sequence) and any(isinstance(item, Sequence) for item in input_shape)
         shapes = [tuple(shape) for shape in input_shape] if is_list else [tuple(input_shape)]
         are_known = all(len(shape) >= 2 and isinstance(shape[-1], Integral) for shape in shapes)
@@ -115,17 +116,28 @@ class DenseLike(QuantumLayer):
             else:
                 check_real(self, tensor.dtype)
 
-    def __call__(self, inputs: Any = None, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Without inputs, runs a circuit that has none, and gives a batch of one."""
-        return super().__call__(tf.zeros([1, 0]) if inputs is None else inputs, *args, **kwargs)
+        if not args and "inputs" not in kwargs:
+            args = (tf.zeros([1, 0]),)
+        elif args and args[0] is None:  # on which Keras's `fit` would skip every step without a word
+            raise ValueError(
+                f"The layer {self.name!r} was given None. For a circuit with no input, call it with nothing, and give "
+                "`fit` rows without features: np.empty((rows, 0))."
+            )
+        return super().__call__(*args, **kwargs)
+
+    def real_rows(self, inputs: Any) -> tf.Tensor:
+        """The checked inputs as the simulation takes them: any state's real and imaginary parts, then the features."""
+        self._check_dtypes(inputs)
+        if not self.input_state:
+            return inputs
+        state, *features = keras.tree.flatten(inputs)
+        parts = state_parts(self, state, self.simulation_dtype)
+        return tf.concat([*parts, *(tf.cast(tensor, self.simulation_dtype) for tensor in features)], -1)
 
     def call(self, inputs: Any, training: bool | None = None) -> tf.Tensor:
-        self._check_dtypes(inputs)
-        if self.input_state:
-            state, *features = keras.tree.flatten(inputs)
-            parts = state_parts(self, state, self.simulation_dtype)
-            inputs = tf.concat([*parts, *(tf.cast(tensor, self.simulation_dtype) for tensor in features)], -1)
-        return self._simulate(inputs, training)
+        return self._simulate(self.real_rows(inputs), training)
 
     def to_circuit(self, x: Any = ()) -> cirq.Circuit:
         """The circuit for one row of features and the current weights: routed and noisy, if the layer is."""

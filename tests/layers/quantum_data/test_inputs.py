@@ -23,6 +23,7 @@ from tests.layers.quantum_data.cases import (
     reference_for,
 )
 from tests.oracle import resolve
+from tfqnn.analysis import metric_tensor
 from tfqnn.layers import PQC, QENN, CircuitLayer, QFEConv2D
 from tfqnn.noise import melbourne
 
@@ -63,6 +64,19 @@ def test_the_natural_gradient_is_that_of_the_circuit_that_prepares_the_state(app
     with tf.GradientTape() as tape:
         both = whole()[0, 1] + rest(tfqnn.circuits.to_states([preparation]))[0, 1]
     np.testing.assert_allclose(*tape.gradient(both, [whole.kernel, rest.kernel]), atol=1e-4)
+    metric = metric_tensor(rest, tfqnn.circuits.to_states([preparation]), approximation)
+    np.testing.assert_allclose(metric, metric_tensor(whole, np.empty((1, 0)), approximation), atol=1e-6)
+
+
+def test_spsa_leaves_the_state_alone():
+    states, features, gradients = tf.constant(STATES, "complex64"), tf.constant(FEATURES, "float32"), []
+    for gradient in ("auto", tfqnn.SPSA(perturbation=0.01, two_sided=True)):
+        layer = layer_of(input_state=True, gradient=gradient, seed=0)
+        with tf.GradientTape() as tape:
+            tape.watch([states, features])
+            outputs = layer([states, features])
+        gradients.append(np.hstack(tape.gradient(outputs, [states, features])))
+    np.testing.assert_allclose(*gradients, atol=1e-3)  # as SPSA has only one feature to step
 
 
 def test_one_layers_state_feeds_the_next_through_fit_and_an_export(tmp_path):
@@ -90,6 +104,7 @@ def test_one_layers_state_feeds_the_next_through_fit_and_an_export(tmp_path):
         (lambda: PQC(encoding="state", engine="qsim"), 'engine="qsim" cannot start from an input state'),
         (lambda: QENN(encoding="state"), "Only PQC"),
         (lambda: QFEConv2D(1, 2, encoding="state"), "Only PQC"),
+        (lambda: PQC(qubits=2)(None), r"np.empty\(\(rows, 0\)\)"),
         (lambda: PQC()(), "needs its `qubits`"),
         (lambda: CircuitLayer(CIRCUIT)(FEATURES), "call the layer with no input"),
     ],

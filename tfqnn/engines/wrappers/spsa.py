@@ -20,12 +20,19 @@ from tfqnn.planning.cost import Workload
 _REACHED_BY_WEIGHTS, _REACHED_BY_FEATURES = (2, 3), (1, 2)
 
 
-def with_spsa(planner: Callable[[Workload], Plan], work: Workload, rule: SPSA) -> Plan:
+def with_spsa(planner: Callable[[Workload], Plan], work: Workload, rule: SPSA, given: int = 0) -> Plan:
+    """The first `given` features are a state, which a step would take far from the norm 1. Its gradient is exact."""
     plan = planner(replace(work, is_training=False))  # the gradient is made of forward runs
 
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
+        state, features = (features[:given], features[given:]) if given else (None, features)
         x, w = tf.stop_gradient(features), tf.stop_gradient(weights)
-        values = tf.stop_gradient(plan.run(x, w, subseed(seed, 0)))
+
+        def run_at(x: tf.Tensor, w: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
+            return plan.run(tf.concat([state, x], 0) if given else x, w, seed)
+
+        values = run_at(x, w, subseed(seed, 0))
+        values = values if given else tf.stop_gradient(values)
 
         def term(point: tf.Tensor, run_moved: Callable[..., tf.Tensor], axes: tuple[int, int], draw: int) -> tf.Tensor:
             def gradient(upstream: tf.Tensor) -> tf.Tensor:
@@ -42,9 +49,9 @@ def with_spsa(planner: Callable[[Workload], Plan], work: Workload, rule: SPSA) -
         # One term for each, so that a tape runs only the step of what it watches.
         terms = [values]
         if weights.shape[0]:
-            terms.append(term(weights, lambda step, seed: plan.run(x, w + step, seed), _REACHED_BY_WEIGHTS, 1))
+            terms.append(term(weights, lambda step, seed: run_at(x, w + step, seed), _REACHED_BY_WEIGHTS, 1))
         if features.shape[0]:
-            terms.append(term(features, lambda step, seed: plan.run(x + step, w, seed), _REACHED_BY_FEATURES, 2))
+            terms.append(term(features, lambda step, seed: run_at(x + step, w, seed), _REACHED_BY_FEATURES, 2))
         return tf.add_n(terms)
 
     return plan.running(run)
