@@ -63,7 +63,8 @@ def test_arithmetic_has_the_usual_order(angle, value):
 
 def test_qubits_keep_the_order_of_their_declaration_and_idle_ones_stay():
     text = "\ufeffOPENQASM 2.0;\r\nqreg z[2]; /* two\nlines */ qreg a[2];\r\ncreg m[2];\r\ncx z[1], a; measure a -> m;"
-    gates = [cirq.I(a), cirq.CNOT(b, c), cirq.CNOT(b, d), cirq.measure(c, key="m_0"), cirq.measure(d, key="m_1")]
+    gates = [cirq.I(a), cirq.CNOT(b, c), cirq.CNOT(b, d)]
+    gates.append(cirq.Moment(cirq.measure(c, key="m_0"), cirq.measure(d, key="m_1")))
     assert from_qasm(text) == cirq.Circuit(gates)
 
 

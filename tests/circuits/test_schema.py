@@ -158,9 +158,8 @@ def test_other_operations_keep_their_effect_and_their_place(op):
     [
         (Opaque()(p), "Opaque.*no small unitary"),
         (Endless()(p), "nested more than"),
-        (cirq.measure(p), "is a measurement"),
         (cirq.KrausChannel([np.eye(2)], key="k")(p), "is a measurement"),
-        (cirq.X(p).with_classical_controls("m"), "classically controlled"),
+        (cirq.X(p).with_classical_controls(2**t > 1), "must be made of keys"),
         (cirq.rx(sympy.gamma(t))(p), "`gamma`"),
         (cirq.rx(np.inf)(p), "finite number"),
         (cirq.rx(sympy.Symbol("t" * 1001))(p), "longer than"),

@@ -12,6 +12,7 @@ from tfqnn.circuits.amplitudes import MAX_AMPLITUDE_QUBITS, state_preparation
 from tfqnn.circuits.ansatzes import ANSATZES
 from tfqnn.circuits.encodings import AMPLITUDE, ENCODINGS, STATE
 from tfqnn.circuits.limits import check_size
+from tfqnn.circuits.measurements import split_terminal
 from tfqnn.circuits.pieces import Piece, build_piece, choose_qubits
 from tfqnn.circuits.registry import ANSATZ_REGISTRY, ENCODING_REGISTRY, Builder
 from tfqnn.circuits.symbols import natural_key, substitute, symbol_names
@@ -119,6 +120,8 @@ def assemble(
     check_size(turns * _size(first_upload) + (turns + further_repeats) * _size(first_repeat))
     parts = [first_upload, first_repeat, *(part for turn in uploads for part in (turn, next(repeats)))]
     parts += itertools.islice(repeats, further_repeats)
+    # An ansatz's terminal measurements say which qubits to read, which happens once.
+    parts[:-1] = [split_terminal(part)[0] for part in parts[:-1]]
     return Template(
         circuit=cirq.Circuit.from_moments(*itertools.chain.from_iterable(parts)),
         qubits=register,

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 import cirq
 import sympy
 
+from tfqnn.checks import shortened
+
 Tree: TypeAlias = float | str | tuple
 """A constant, a symbol's name, or `(operator, *operands)`."""
 
@@ -106,7 +108,7 @@ def to_tree(expr: cirq.TParamVal) -> Tree:
     name = _NAMES.get(type(expr))
     if name is None or OPERATORS[name].arity not in (None, len(expr.args)):
         raise ValueError(
-            f"The function `{type(expr).__name__}` in the angle `{expr}` is not supported. "
+            f"The function `{type(expr).__name__}` in the angle `{shortened(expr)}` is not supported. "
             f"Write the angle with: {', '.join(OPERATORS)}."
         )
     operands = [to_tree(argument) for argument in expr.args]

@@ -9,7 +9,7 @@ import cirq
 from tfqnn.checks import shortened
 from tfqnn.circuits.limits import check_size
 from tfqnn.circuits.saving.gate_table import ROWS_BY_CLASS
-from tfqnn.circuits.symbols import body_of
+from tfqnn.circuits.symbols import body_of, conditions_of
 
 MEASUREMENT_GATES = (cirq.MeasurementGate, cirq.PauliMeasurementGate)
 
@@ -45,15 +45,15 @@ def written_out(operation: cirq.Operation) -> Iterator[cirq.Operation]:
         for part in resolved.mapped_circuit().all_operations():
             yield from written_out(part)
     elif isinstance(bare, cirq.ClassicallyControlledOperation):
-        for part in written_out(bare.without_classical_controls()):
-            yield part.with_classical_controls(*conditions_of(bare)).with_tags(*operation.tags)
+        yield from under_conditions_of(operation, written_out(bare.without_classical_controls()))
     else:
         yield operation
 
 
-def conditions_of(operation: cirq.Operation) -> list[cirq.Condition]:
-    """The conditions that must all hold for an operation to act, in an order that is the same in every run."""
-    return sorted(operation.classical_controls, key=repr)
+def under_conditions_of(operation: cirq.Operation, parts: cirq.OP_TREE) -> list[cirq.Operation]:
+    """The parts of a classically controlled operation, each with its conditions and its tags."""
+    conditions = conditions_of(operation)
+    return [part.with_classical_controls(*conditions).with_tags(*operation.tags) for part in cirq.flatten_to_ops(parts)]
 
 
 class Terminal(NamedTuple):

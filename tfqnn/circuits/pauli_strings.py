@@ -7,7 +7,7 @@ from typing import TypeVar
 import cirq
 
 from tfqnn.circuits.decomposition import TO_Z
-from tfqnn.circuits.symbols import body_of
+from tfqnn.circuits.symbols import body_of, conditions_of
 
 Qubit = TypeVar("Qubit")
 PlacedGates = list[tuple[cirq.Gate, tuple[Qubit, ...]]]
@@ -43,6 +43,10 @@ def tightened(operation: cirq.Operation) -> cirq.Operation:
         body = body_of(bare)
         if (tight_body := tightened_circuit(body)) is not body:
             tight = bare.replace(circuit=tight_body.freeze(), qubit_map={}, param_resolver={})
+    elif isinstance(bare, cirq.ClassicallyControlledOperation):
+        inner = bare.without_classical_controls()
+        if (target := tightened(inner)) is not inner:
+            tight = target.with_classical_controls(*conditions_of(bare))
     elif (controlled := as_controlled(bare)) is not None:
         target = tightened(controlled.sub_operation)
         if target is not controlled.sub_operation:

@@ -8,6 +8,7 @@ import cirq
 
 from tfqnn.checks import check_count, shortened
 from tfqnn.circuits.limits import MAX_QUBITS
+from tfqnn.circuits.measurements import split_terminal
 from tfqnn.circuits.registry import Builder
 from tfqnn.circuits.symbols import names_in_order, symbol_names
 
@@ -56,12 +57,22 @@ def build_piece(argument: str, builder: Builder, qubits: tuple[cirq.Qid, ...]) -
     """Returns a builder's gates on the layer's qubits, with their symbols in order of first appearance."""
     built = builder if isinstance(builder, cirq.AbstractCircuit) else builder(list(qubits))
     if isinstance(built, cirq.AbstractCircuit):
+        _check_ending(argument, built)
         return Piece(_moved_onto(argument, built, qubits), symbol_names(built))
     try:
         contents = list(cirq.flatten_to_ops_or_moments(built))
     except TypeError as error:
         raise ValueError(f"The builder of `{argument}` must return a Cirq circuit or operations: {error}") from error
-    return Piece(_moved_onto(argument, cirq.Circuit(contents), qubits), names_in_order(cirq.flatten_to_ops(contents)))
+    _check_ending(argument, circuit := cirq.Circuit(contents))
+    return Piece(_moved_onto(argument, circuit, qubits), names_in_order(cirq.flatten_to_ops(contents)))
+
+
+def _check_ending(argument: str, circuit: cirq.AbstractCircuit) -> None:
+    if argument == "encoding" and (terminals := split_terminal(circuit)[1]):
+        raise ValueError(
+            f"The `encoding` circuit ends in {shortened(terminals[0].operation)}, but the ansatz is still to follow. "
+            "Remove the measurement or, if the qubit is to collapse there, write the whole circuit for a CircuitLayer."
+        )
 
 
 def _moved_onto(argument: str, circuit: cirq.AbstractCircuit, qubits: tuple[cirq.Qid, ...]) -> cirq.AbstractCircuit:

@@ -7,6 +7,7 @@ from typing import Any
 import cirq
 import sympy
 
+from tfqnn.checks import shortened
 from tfqnn.circuits.expressions import evaluate, to_tree
 from tfqnn.circuits.saving.gate_table import ROWS_BY_CLASS
 
@@ -73,6 +74,11 @@ def body_of(op: cirq.CircuitOperation) -> cirq.Circuit:
     return body
 
 
+def conditions_of(op: cirq.Operation) -> list[cirq.Condition]:
+    """Returns the conditions that must all hold for an operation to act, in an order that is the same in every run."""
+    return sorted(op.classical_controls, key=repr)
+
+
 def _as_value(value: Any) -> Any:
     """In a Cirq resolver, a string stands for the symbol of that name."""
     return sympy.Symbol(value) if isinstance(value, str) else value
@@ -82,6 +88,8 @@ def _names(op: cirq.Operation) -> set[str]:
     op = op.untagged
     if isinstance(op, cirq.ControlledOperation):
         return _names(op.sub_operation)
+    if isinstance(op, cirq.ClassicallyControlledOperation):  # the symbols of its conditions are measurement keys
+        return _names(op.without_classical_controls())
     if isinstance(op, cirq.CircuitOperation):
         return set(cirq.parameter_names(op.repetitions)).union(*map(_names, body_of(op).all_operations()))
     row = ROWS_BY_CLASS.get(type(op.gate))
@@ -112,6 +120,8 @@ class _Substitution(cirq.ParamResolver):
             return self.in_operation(op.untagged).with_tags(*op.tags)
         if isinstance(op, cirq.ControlledOperation):
             return cirq.ControlledOperation(op.controls, self.in_operation(op.sub_operation), op.control_values)
+        if isinstance(op, cirq.ClassicallyControlledOperation):
+            return self.in_operation(op.without_classical_controls()).with_classical_controls(*conditions_of(op))
         if isinstance(op, cirq.CircuitOperation):
             body = self.in_circuit(body_of(op)).freeze()
             return op.replace(circuit=body, qubit_map={}, param_resolver={}, repetitions=self.value_of(op.repetitions))
@@ -155,4 +165,4 @@ def _as_number(result: sympy.Expr, original: sympy.Expr) -> complex | float:
         return number.real
     if original.has(sympy.I):  # a phase factor such as exp(I*x), not an angle
         return number
-    raise ValueError(f"An angle must be a finite real number, but `{original}` became {result}.")
+    raise ValueError(f"An angle must be a finite real number, but `{shortened(original)}` became {shortened(result)}.")

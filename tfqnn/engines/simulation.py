@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from tfqnn.circuits.expressions import symbols_of
 from tfqnn.circuits.measurements import split_terminal
+from tfqnn.compiler.frontend.deferral import needs_deferral
 from tfqnn.compiler.frontend.lowering import global_phase
 from tfqnn.compiler.frontend.measurement import (
     Measurement,
@@ -84,7 +85,8 @@ class Simulation:
         reading = source.simulated
         if reading.kind == "state_vector" and (self.is_noisy or survival < 1 or program.width > len(reading.qubits)):
             raise mixed_state_error("channels, resets and measurements inside the circuit do not leave")
-        options.check_channels(self.is_noisy, self.is_noisy or survival < 1 or options.noise is not None)
+        is_mixed = self.is_noisy or survival < 1 or needs_deferral(source.unmeasured)
+        options.check_channels(self.is_noisy, is_mixed or options.noise is not None)
         template = source.template
         self._amplitude_qubits = len(template.qubits) if template.preparation_moments else 0
         self._loads_amplitudes = (
@@ -96,7 +98,7 @@ class Simulation:
         if self._loads_amplitudes:
             prepared = template.circuit[template.preparation_moments :]
             rest = replace(template, circuit=prepared, input_symbols=(), preparation_moments=0)
-            program, survival = evolution(replace(source, template=rest), None, None)
+            program, survival = evolution(replace(source, template=rest, takes_state=True), None, None)
             program = replace(program, start=GivenState(tuple(map(program.labels.index, template.qubits))))
         if isinstance(options.gradient, NaturalGradient):
             program = weights_as_features(program)

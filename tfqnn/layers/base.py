@@ -13,8 +13,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfqnn.circuits import Template
+from tfqnn.circuits.qasm import to_qasm
 from tfqnn.circuits.symbols import substitute
-from tfqnn.compiler.frontend.realization import Realization, noisy_circuit
+from tfqnn.compiler.frontend.realization import Realization
+from tfqnn.compiler.frontend.shown import circuit_to_run, shown_circuit
 from tfqnn.compiler.frontend.source import Source
 from tfqnn.engines.graph.tensorflow_internals import refuse_export
 from tfqnn.engines.options import SPSA, NaturalGradient, Options
@@ -221,6 +223,14 @@ class QuantumLayer(NamedWeights):
         return "\n  ".join([f"{type(self).__name__} {self.name!r}", *lines])
 
     def _bound_circuit(self, x: Any, *weight_set: int) -> cirq.Circuit:
+        circuit = shown_circuit(self.simulation.source, self.options.noise, self.simulation.realization)
+        return self._bind(circuit, x, weight_set)
+
+    def _bound_qasm(self, x: Any, *weight_set: int) -> str:
+        circuit, register = circuit_to_run(self.simulation.source, self.options.noise, self.simulation.realization)
+        return to_qasm(self._bind(circuit, x, weight_set), register)
+
+    def _bind(self, circuit: cirq.Circuit, x: Any, weight_set: tuple[int, ...]) -> cirq.Circuit:
         if np.iscomplexobj(x):
             raise TypeError("`x` must be real features. A circuit does not include its input state.")
         simulation, features = self.simulation, np.asarray(x, float).reshape(-1, 1, 1)
@@ -229,7 +239,6 @@ class QuantumLayer(NamedWeights):
             raise ValueError(f"`x` must be one input of {count} features. Received shape {np.shape(x)}")
         template, weights = simulation.source.template, self.joined_weights().numpy()[weight_set]
         values = [*simulation.circuit_inputs(tf.constant(features)).numpy().ravel().tolist(), *weights.tolist()]
-        circuit = noisy_circuit(simulation.source, self.options.noise, simulation.realization)
         return substitute(circuit, dict(zip((*template.input_symbols, *template.weight_symbols), values, strict=True)))
 
     def _weights_mark(self) -> np.ndarray:

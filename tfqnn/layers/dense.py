@@ -25,7 +25,7 @@ class CircuitLayer(DenseLike):
     """Any Cirq circuit as a layer.
 
     Args:
-        circuit: Unitary gates and channels, whose angles may be any expressions of symbols.
+        circuit: Gates, channels, measurements and classical controls. An angle may be any expression of symbols.
         input_symbols: Feature `i` binds `input_symbols[i]`.
         observables: Cirq Pauli strings, projectors or sums. Output `j` is the expectation of `observables[j]`.
             By default Z on each of `readout_qubits`.

@@ -8,6 +8,8 @@ from dataclasses import replace
 from functools import partial
 
 from tfqnn.checks import shortened
+from tfqnn.compiler.frontend.circuit_measurements import measures_midway
+from tfqnn.compiler.frontend.deferral import is_ancilla
 from tfqnn.engines.options import SPSA, NaturalGradient
 from tfqnn.engines.selection import describe_bytes
 from tfqnn.engines.simulation import Simulation
@@ -64,7 +66,8 @@ def _noise_lines(simulation: Simulation) -> list[str]:
     if not isinstance(noise, DeviceNoise):
         return [f"Noise: {describe_noise(noise)}, on the whole circuit as written"]
     gates = list(realization.circuit.all_operations())
-    how = "as written" if noise.layout else "without the gates that cannot affect the ideal output"
+    is_whole = noise.layout or measures_midway(simulation.source.template.circuit)
+    how = "as written" if is_whole else "without the gates that cannot affect the ideal output"
     places = [
         f"{simulation.source.qubits[position]} on {first}" + (f" (ends on {last})" if last != first else "")
         for position, first, last in realization.placement
@@ -81,6 +84,11 @@ def _readout(simulation: Simulation) -> str:
     if reading.kind == "expectations":
         return f"{shots} shots" if shots else "expectations"
     return f"{reading.kind} of {shortened(list(reading.qubits))}" + (f", from {shots} shots" if shots else "")
+
+
+def _ancillas(simulation: Simulation) -> str:
+    count = max((sum(map(is_ancilla, part.program.labels)) for part in simulation.parts), default=0)
+    return f", counting {count} for the results of measurements and resets" if count else ""
 
 
 def _tensor_lines(simulation: Simulation, work: Workload) -> list[str]:
@@ -108,7 +116,7 @@ def explain(simulation: Simulation, work: Workload, weight_names: Sequence[str])
     lines = [
         f"Engine: {plan.summary}",
         *_tensor_lines(simulation, work),
-        f"Qubits simulated: {max(widths, default=0)} of {len(simulation.source.qubits)}",
+        f"Qubits simulated: {max(widths, default=0)} of {len(simulation.source.qubits)}{_ancillas(simulation)}",
         *_noise_lines(simulation),
         f"Readout: {_readout(simulation)}",
         *([f"Mitigation: {', '.join(options.mitigation)}"] if options.mitigation else []),

@@ -143,6 +143,10 @@ class DenseLike(QuantumLayer):
         """The circuit for one row of features and the current weights: routed and noisy, if the layer is."""
         return self._bound_circuit(x)
 
+    def to_qasm(self, x: Any = ()) -> str:
+        """OpenQASM 2 for one row of features and the current weights: routed, if the layer has a device."""
+        return self._bound_qasm(x)
+
     def _save_arguments(self) -> Config:
         return {"readout": self.readout, "readout_qubits": qubits_to_config(self._reading.qubits) or None}
 

@@ -9,8 +9,10 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import cirq
+import numpy as np
 
 from tfqnn import checks
+from tfqnn.circuits.measurements import under_conditions_of
 from tfqnn.noise import display
 from tfqnn.noise.calibration import Calibration
 from tfqnn.noise.channels import gate_channels
@@ -94,7 +96,8 @@ class DeviceNoise:
         symbolic rotation becomes one symbolic `cirq.rz`. Channels stay in place and follow their qubits.
 
         Args:
-            circuit: Fixed unitary gates, channels, and symbolic `rx`, `ry`, `rz` and `cirq.PauliStringPhasor`.
+            circuit: Fixed unitary gates, channels, and symbolic `rx`, `ry`, `rz` and `cirq.PauliStringPhasor`, all
+                with or without a classical control; and measurements.
             qubits: The qubits to place, in the order of the layout. Some may have no gate.
 
         Raises:
@@ -103,20 +106,38 @@ class DeviceNoise:
         return pipeline.transpile(circuit, qubits, self.calibration, self.layout)
 
     def add_noise(self, native: cirq.AbstractCircuit) -> cirq.Circuit:
-        """Returns a transpiled circuit with each gate followed by its channels. Readout errors are not included.
+        """Returns a transpiled circuit with each gate followed by its channels.
+
+        The channels of a classically controlled gate act only when it does. A measurement in the circuit gets its
+        qubits' readout errors as its confusion map.
 
         Raises:
             ValueError: If an operation is neither a channel nor native on its qubits.
         """
         ops = []
-        for op in native.all_operations():
-            ops.append(op)
+        for written in native.all_operations():
+            if isinstance(written.gate, cirq.MeasurementGate):
+                ops.append(self._misreading(written.gate, written.qubits))
+                continue
+            ops.append(written)
+            op = written.without_classical_controls()
             name = native_name(op.gate)
             if name is not None or not is_channel(op):
                 if (name, op.qubits) not in self._channels:
                     self._channels[name, op.qubits] = self._noise_after(op, name)
-                ops.extend(self._channels[name, op.qubits])
+                channels = self._channels[name, op.qubits]
+                ops.extend(under_conditions_of(written, channels) if written.classical_controls else channels)
         return cirq.Circuit(ops)
+
+    def _misreading(self, gate: cirq.MeasurementGate, qubits: tuple[cirq.Qid, ...]) -> cirq.Operation:
+        """The measurement with the device's readout errors, and then its own."""
+        errors = [self.readout_errors(getattr(qubit, "x", -1)) for qubit in qubits]
+        matrices = [np.array([[1 - up, up], [down, 1 - down]]) for up, down in errors]
+        confusion: dict[tuple[int, ...], np.ndarray] = {(i,): matrices[i] for i, pair in enumerate(errors) if any(pair)}
+        for indices, own in gate.confusion_map.items():
+            confusion = {others: matrix for others, matrix in confusion.items() if others[0] not in indices}
+            confusion[indices] = functools.reduce(np.kron, [matrices[index] for index in indices]) @ own
+        return cirq.MeasurementGate(len(qubits), gate.mkey, gate.invert_mask, confusion_map=confusion).on(*qubits)
 
     def _noise_after(self, op: cirq.Operation, name: str | None) -> list[cirq.Operation]:
         qubits = tuple(q.x for q in op.qubits if isinstance(q, cirq.LineQubit) and 0 <= q.x < self.n_qubits)
@@ -125,7 +146,9 @@ class DeviceNoise:
                 return []
             if gate := self._scaled_calibration.gate(name, qubits):
                 return gate_channels(self._scaled_calibration, gate)
-        raise ValueError(f"{op} is not a native gate of {self.name} on those qubits. Call `transpile` first.")
+        raise ValueError(
+            f"{checks.shortened(op)} is not a native gate of {self.name} on those qubits. Call `transpile` first."
+        )
 
     def basis_change(self, qubit: int, pauli: str) -> list[cirq.Operation]:
         """Returns the noiseless native gates after which measuring Z on a device qubit measures "X", "Y" or "Z".

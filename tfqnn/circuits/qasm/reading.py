@@ -11,6 +11,7 @@ from sympy.logic.boolalg import Boolean
 
 from tfqnn.circuits.expressions import from_tree
 from tfqnn.circuits.limits import MAX_QUBITS
+from tfqnn.circuits.measurements import split_terminal
 from tfqnn.circuits.qasm.angles import AngleReader
 from tfqnn.circuits.qasm.cirq_internals import Instruction, Parser
 from tfqnn.circuits.qasm.conditions import read_condition
@@ -81,7 +82,10 @@ class _Reader:
         used = {qubit for operation in operations for qubit in operation.qubits}
         # Cirq knows only the qubits that have a gate, and a state's width must not depend on that.
         idle = [] if _PHYSICAL in self._parser.quantum_registers else sorted(set(places.values()) - used)
-        return cirq.Circuit(cirq.I.on_each(idle), operations)
+        # Cirq would move each last measurement up to its qubit's last gate, and so lose the order of the bits.
+        terminals = {id(terminal.operation) for terminal in split_terminal(cirq.Circuit(operations))[1]}
+        circuit = cirq.Circuit(cirq.I.on_each(idle), (op for op in operations if id(op) not in terminals))
+        return circuit + cirq.Circuit(op for op in operations if id(op) in terminals)
 
     def _expect_one_of(self, what: str, *words: str) -> None:
         if not self._tokens.accept(*words):

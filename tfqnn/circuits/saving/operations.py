@@ -6,6 +6,8 @@ A moment is a list of operations, and qubits are indices into the circuit's list
     {"tagged": [operation, tags]}                  a tag is a string, or None for `cirq.VirtualTag`
     {"controlled": [operation, controls, "product" or "sum", control values]}
     {"repeated": [moments, repetitions]}
+    {"measured": [measurement, qubits]}
+    {"conditioned": [operation, conditions]}
 """
 
 import numbers
@@ -18,9 +20,11 @@ import cirq
 from tfqnn.checks import shortened
 from tfqnn.circuits.decomposition import parts_of
 from tfqnn.circuits.limits import MAX_OPERATIONS
+from tfqnn.circuits.measurements import MEASUREMENT_GATES, as_subcircuit, touches_keys, written_out
 from tfqnn.circuits.saving.gate_table import MAX_MATRIX_QUBITS, ROWS_BY_CLASS, ROWS_BY_NAME
+from tfqnn.circuits.saving.measurements import load_condition, load_measurement, save_condition, save_measurement
 from tfqnn.circuits.saving.values import check_nesting, expect, expect_list, load_value, save_value
-from tfqnn.circuits.symbols import body_of
+from tfqnn.circuits.symbols import body_of, conditions_of
 
 
 def save_moments(circuit: cirq.AbstractCircuit, indices: Mapping[cirq.Qid, int], depth: int = 0) -> list[Any]:
@@ -44,14 +48,21 @@ def _save_operation(op: cirq.Operation, indices: Mapping[cirq.Qid, int], depth: 
         inner = _save_operation(op.sub_operation, indices, depth + 1)
         controls = [indices[qubit] for qubit in op.controls]
         return {"controlled": [inner, controls, form, save_value(list(op.control_values))]}
+    if isinstance(op, cirq.ClassicallyControlledOperation):
+        inner = _save_operation(op.without_classical_controls(), indices, depth + 1)
+        return {"conditioned": [inner, list(map(save_condition, conditions_of(op)))]}
+    if isinstance(op.gate, MEASUREMENT_GATES) and type(op.gate) in MEASUREMENT_GATES:
+        return {"measured": [save_measurement(op.gate), [indices[qubit] for qubit in op.qubits]]}
     if isinstance(op, cirq.CircuitOperation):
+        if touches_keys(op):  # its key map and its repetition ids end up in the keys
+            op = as_subcircuit(list(written_out(op)))
         if not isinstance(op.repetitions, numbers.Integral) or op.repeat_until is not None:
             raise ValueError("A CircuitOperation must have a fixed number of repetitions.")
         return {"repeated": [save_moments(body_of(op), indices, depth + 1), int(op.repetitions)]}
     row = ROWS_BY_CLASS.get(type(op.gate))
     may_have_key = row is None or isinstance(op.gate, cirq.KrausChannel | cirq.MixedUnitaryChannel)
     if may_have_key and cirq.measurement_keys_touched(op):
-        raise ValueError(f"{shortened(op)} is a measurement or is classically controlled.")
+        raise ValueError(f"{shortened(op)} is a measurement of a kind that cannot be saved. Use cirq.measure.")
     if row is None:
         return _save_operation(_by_effect(op), indices, depth)
     return [row.name, [indices[qubit] for qubit in op.qubits], *map(save_value, row.to_arguments(op.gate))]
@@ -117,6 +128,12 @@ class MomentLoader:
                 rows = [[expect(bit, int, "A control value") for bit in expect_list(row, "Controls")] for row in values]
                 condition = cirq.ProductOfSums(rows) if form == "product" else cirq.SumOfProducts(rows)
                 return cirq.ControlledOperation(load_qubit_indices(controls, self._qubits), target, condition)
+            case {"measured": [measurement, targets]}:
+                return load_measurement(measurement).on(*load_qubit_indices(targets, self._qubits))
+            case {"conditioned": [inner, [*conditions]]} if conditions:
+                self.count(copies * len(conditions))
+                target = self._operation(inner, depth + 1, copies)
+                return target.with_classical_controls(*map(load_condition, conditions))
             case {"repeated": [moments, repetitions]}:
                 count = abs(expect(repetitions, int, "The repetitions"))
                 body = cirq.FrozenCircuit.from_moments(*self.load(moments, depth + 1, copies * max(1, count)))

@@ -13,10 +13,12 @@ import numpy as np
 import scipy.linalg
 import sympy
 
+from tfqnn.checks import shortened
 from tfqnn.circuits.cirq_internals import eigen_components
 from tfqnn.circuits.decomposition import parts_of
 from tfqnn.circuits.expressions import Tree, from_tree, to_tree
 from tfqnn.circuits.limits import check_size
+from tfqnn.circuits.measurements import touches_keys
 from tfqnn.circuits.pauli_strings import as_controlled, parity_ladder, tightened
 from tfqnn.circuits.symbols import body_of, names_in_order
 from tfqnn.compiler.paulis import PAULI_GATES, ZERO, all_bits, parity_signs, pauli_basis, pauli_matrix
@@ -121,7 +123,9 @@ GATE_TABLE: dict[type, Callable[[Any, Qubits], list[Operation]]] = {
 def _controlled(operation: cirq.ControlledOperation, index: Mapping[cirq.Qid, int]) -> Iterator[Operation]:
     controls = tuple(index[qubit] for qubit in operation.controls)
     if len(controls) > MOST_CONTROLS:
-        raise ValueError(f"A gate with symbols takes at most {MOST_CONTROLS} controls. Received: {operation}")
+        raise ValueError(
+            f"A gate with symbols takes at most {MOST_CONTROLS} controls. Received: {shortened(operation)}"
+        )
     active = np.zeros([2] * len(controls))
     for values in operation.control_values.expand():
         active[tuple(values)] = 1
@@ -136,7 +140,7 @@ def _controlled(operation: cirq.ControlledOperation, index: Mapping[cirq.Qid, in
             blocks = [part.matrix if on else np.eye(len(part.matrix)) for on in active.ravel()]
             yield Gate(controls + part.qubits, scipy.linalg.block_diag(*blocks))
         else:
-            raise ValueError(f"A channel cannot be controlled. Received: {operation}")
+            raise ValueError(f"A channel cannot be controlled. Received: {shortened(operation)}")
 
 
 def _lost_phase(operation: cirq.Operation, parts: list[cirq.Operation]) -> complex:
@@ -157,8 +161,8 @@ def _lost_phase(operation: cirq.Operation, parts: list[cirq.Operation]) -> compl
         phases.append(np.vdot(pieces, whole))
     if abs(phases[0] - phases[-1]) > TOLERANCE or abs(abs(phases[0]) - 1) > 10 * TOLERANCE:
         raise ValueError(
-            f"{operation} decomposes only up to a global phase that depends on its symbols, so it can neither be "
-            'controlled nor give readout="state_vector". Write the gate out in its parts.'
+            f"{shortened(operation)} decomposes only up to a global phase that depends on its symbols, so it can "
+            'neither be controlled nor give readout="state_vector". Write the gate out in its parts.'
         )
     return phases[0] / abs(phases[0])
 
@@ -167,11 +171,13 @@ def _whole(operation: cirq.Operation, qubits: Qubits) -> Operation:
     is_unitary = cirq.has_unitary(operation)
     limit = WIDEST_MATRIX if is_unitary else WIDEST_CHANNEL
     if len(qubits) > limit:
-        raise ValueError(f"{operation} has no decomposition, so it may act on at most {limit} qubits.")
+        raise ValueError(f"{shortened(operation)} has no decomposition, so it may act on at most {limit} qubits.")
     kraus = np.array([cirq.unitary(operation)] if is_unitary else cirq.kraus(operation), complex)
     stacked = kraus.reshape(-1, kraus.shape[-1])
     if not abs(stacked.conj().T @ stacked - np.eye(kraus.shape[-1])).max() < 10 * TOLERANCE:
-        raise ValueError(f"{operation} does not conserve probability. Give it a unitary, or complete Kraus operators.")
+        raise ValueError(
+            f"{shortened(operation)} does not conserve probability. Give it a unitary, or complete Kraus operators."
+        )
     return Gate(qubits, kraus[0], operation.gate) if len(kraus) == 1 else Channel(qubits, kraus, operation.gate)
 
 
@@ -182,13 +188,20 @@ def _lower(operation: cirq.Operation, index: Mapping[cirq.Qid, int], keep_phase:
     gate, qubits = operation.gate, tuple(index[qubit] for qubit in operation.qubits)
     if isinstance(operation, cirq.CircuitOperation):
         if cirq.is_parameterized(operation.repetitions):
-            raise ValueError(f"A CircuitOperation must repeat a fixed number of times. Received: {operation}")
+            raise ValueError(
+                f"A CircuitOperation must repeat a fixed number of times. Received: {shortened(operation)}"
+            )
         repetitions = int(operation.repetitions)
         body = cirq.inverse(body_of(operation)) if repetitions < 0 else body_of(operation)
         once = [part for op in body.all_operations() for part in _lower(op, index, keep_phase)]
         check_size(len(once) * abs(repetitions))
         yield from once * abs(repetitions)
         return
+    if touches_keys(operation):  # `deferral` deals with these, for all who can do with a mixed state
+        raise ValueError(
+            f"With {shortened(operation)} before its end, the circuit prepares no one state, as a metric, a natural "
+            "gradient or a diagnostic of states needs. Use a quantum control in place of the measurement."
+        )
     if not qubits and not keep_phase:
         return
     if isinstance(gate, GlobalDepolarizingChannel):
@@ -214,8 +227,8 @@ def _lower(operation: cirq.Operation, index: Mapping[cirq.Qid, int], keep_phase:
         yield _whole(operation, qubits)
     else:
         raise ValueError(
-            f"Cannot simulate {operation}: a gate with symbols must decompose into Cirq's own gates, and any other "
-            "needs a unitary, Kraus operators or a decomposition."
+            f"Cannot simulate {shortened(operation)}: a gate with symbols must decompose into Cirq's own gates, and "
+            "any other needs a unitary, Kraus operators or a decomposition."
         )
 
 
@@ -251,6 +264,19 @@ def global_phase(circuit: cirq.AbstractCircuit) -> tuple[complex, list[Rotation]
     parts = [part for op in circuit.all_operations() for part in _lower(op, index, keep_phase=True) if not part.qubits]
     factor = prod(part.matrix[0, 0] for part in parts if isinstance(part, Gate))
     return factor, [part for part in parts if isinstance(part, Rotation)]
+
+
+def as_channel(operation: Lowered) -> Operation:
+    if not isinstance(operation, GlobalDepolarization):
+        return operation
+    width = len(operation.qubits)
+    if width > WIDEST_CHANNEL:
+        raise ValueError(
+            f"A depolarizing channel on more than {WIDEST_CHANNEL} qubits must cover every qubit, with neither a "
+            f"device's noise nor damping after it. Received one on {width} qubits."
+        )
+    probabilities = operation.p / 4**width + (1 - operation.p) * np.eye(1, 4**width)[0]
+    return Channel(operation.qubits, np.sqrt(probabilities)[:, None, None] * pauli_basis(width))
 
 
 def to_gate(operation: Lowered) -> cirq.Gate:

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 import cirq
 import numpy as np
 
-from tfqnn.compiler.frontend.lowering import lower
-from tfqnn.compiler.frontend.noise_models import misreading
+from tfqnn.compiler.frontend.circuit_measurements import misreading
+from tfqnn.compiler.frontend.deferral import deferred, needs_deferral
+from tfqnn.compiler.frontend.lowering import as_channel, lower
 from tfqnn.compiler.frontend.realization import (
     Noise,
     Realization,
-    as_channel,
     noisy_circuit,
     take_out_global_depolarization,
 )
@@ -22,7 +22,7 @@ from tfqnn.compiler.frontend.source import Source
 from tfqnn.compiler.passes import simplify
 from tfqnn.compiler.paulis import all_bits, basis_changes, qubitwise_groups
 from tfqnn.compiler.program import Channel, GivenState, Operation, Program, Start, ZeroState
-from tfqnn.compiler.readouts import PAULI_NAMES, DensityMatrix, Expectations, Probabilities, Z
+from tfqnn.compiler.readouts import IDENTITY, PAULI_NAMES, DensityMatrix, Expectations, Probabilities, Z
 from tfqnn.noise import DeviceNoise
 
 # Richardson's weights for the noise at 1, 2 and 3 times its strength: exact for a quadratic dependence.
@@ -103,7 +103,7 @@ def read_positions(
 def evolution(source: Source, noise: Noise | None, realization: Realization | None) -> tuple[Program, float]:
     """The whole noisy circuit as a program, and the share of its state that survives global depolarization."""
     terms, coefficients, _ = source.readout
-    labels, lowered = source.qubits, source.operations
+    labels, circuit = source.qubits, source.unmeasured
     starts, ends = _homes(source, noise, realization)
     given = [starts[qubit] for qubit in source.template.qubits] if source.takes_state else []
     later: list[Operation] = []
@@ -115,7 +115,16 @@ def evolution(source: Source, noise: Noise | None, realization: Realization | No
         later = _lower_readout(endings, labels)
         moved = np.zeros((len(terms), len(labels)), terms.dtype)
         moved[:, [labels.index(home) for home in homes.values()]] = terms[:, list(homes)]
-        terms, lowered = moved, lower(circuit, labels)
+        terms = moved
+    if needs_deferral(circuit):
+        turned = np.flatnonzero(((terms != IDENTITY) & (terms != Z)).any(axis=0)).tolist()
+        coherent = sorted({*turned, *(qubit for operation in later for qubit in operation.qubits)})
+        zeros = [position for position, label in enumerate(labels) if label not in given]
+        is_noisy = any(isinstance(operation, Channel) for operation in later) or isinstance(noise, DeviceNoise)
+        labels, lowered = deferred(circuit, labels, coherent=coherent, zeros=zeros, is_noisy=is_noisy)
+        terms = np.pad(terms, [(0, 0), (0, len(labels) - terms.shape[1])])
+    else:
+        lowered = source.operations if realization is None else lower(circuit, labels)
     operations, survival = take_out_global_depolarization(lowered, len(labels), later)
     symbols = source.template.input_symbols, source.template.weight_symbols
     start: Start = GivenState(tuple(map(labels.index, given)), is_complex=True) if given else ZeroState()

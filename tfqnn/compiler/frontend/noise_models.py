@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 
 import cirq
-import numpy as np
 
+from tfqnn.checks import shortened
 from tfqnn.circuits.cirq_internals import device_properties
 from tfqnn.circuits.decomposition import TO_Z
+from tfqnn.circuits.measurements import Terminal
+from tfqnn.compiler.frontend.circuit_measurements import misreadings
 from tfqnn.compiler.frontend.rewriting import Translator
 from tfqnn.noise.transpiler.natives import is_channel
 
 # The two-qubit gates that circuits can be lowered to, best first.
 _GATESETS = {cirq.CZPowGate: cirq.CZTargetGateset, cirq.ISwapPowGate: cirq.SqrtIswapTargetGateset}
-
-
-def misreading(confusion: np.ndarray) -> np.ndarray:
-    """The Kraus operators that turn a qubit's bit i into j with probability `confusion[i, j]`."""
-    return np.sqrt(confusion.T.ravel())[:, None, None] * np.eye(4, dtype=complex).reshape(4, 2, 2)
+# Starts the keys of the measurements that read a circuit, to tell them from those inside it.
+_READOUT_KEY = "tfqnn readout "
 
 
 def in_device_gates(circuit: cirq.Circuit, noise: cirq.NoiseModel, qubits: Sequence[cirq.Qid]) -> cirq.Circuit:
@@ -27,12 +28,14 @@ def in_device_gates(circuit: cirq.Circuit, noise: cirq.NoiseModel, qubits: Seque
         return circuit
     if strangers := sorted(set(qubits).difference(device.qubits)):
         raise ValueError(
-            f"`noise` models a device that lacks the qubits {strangers}. Put the circuit on its qubits, such as "
-            f"{device.qubits[:2]}. A layer with a named ansatz takes them as `qubits`."
+            f"`noise` models a device that lacks the qubits {shortened(strangers)}. Put the circuit on its qubits, "
+            f"such as {device.qubits[:2]}. A layer with a named ansatz takes them as `qubits`."
         )
 
     def is_native(operation: cirq.Operation) -> bool:
-        if isinstance(operation.gate, cirq.WaitGate | cirq.IdentityGate) or is_channel(operation):
+        if isinstance(operation.gate, cirq.WaitGate | cirq.IdentityGate | cirq.MeasurementGate) or is_channel(
+            operation
+        ):
             return True
         if len(operation.qubits) == 1:
             return isinstance(operation.gate, tuple(device.single_qubit_gates()))
@@ -42,6 +45,11 @@ def in_device_gates(circuit: cirq.Circuit, noise: cirq.NoiseModel, qubits: Seque
     gateset = next((gateset for kind, gateset in _GATESETS.items() if kind in calibrated_types), cirq.CZTargetGateset)
     native = Translator(gateset(), is_native)(circuit)
     for operation in native.all_operations():
+        if operation.classical_controls:
+            raise ValueError(
+                f"`noise` has no figures for classically controlled gates, and would leave {shortened(operation)} "
+                "without noise. Use a tfqnn.noise.DeviceNoise, or a quantum control in place of the classical one."
+            )
         if not is_native(operation):
             raise ValueError(
                 f"`noise` has no figures for {operation.gate} on {list(operation.qubits)}, and would leave it without "
@@ -58,17 +66,44 @@ def with_noise(circuit: cirq.Circuit, noise: cirq.NoiseModel, qubits: Sequence[c
     return noisy
 
 
+def without_noise_after(
+    terminals: Sequence[Terminal], noisy: cirq.Circuit, noisy_until: Callable[[int], cirq.Circuit]
+) -> cirq.Circuit:
+    """Takes away what happens to a qubit alone once it has been measured, while other qubits still have gates.
+
+    Args:
+        terminals: The measurements, which the noisy circuit does not hold.
+        noisy: The whole circuit with its noise.
+        noisy_until: Gives that many of the circuit's first moments with their noise.
+    """
+
+    def is_lone(operation: cirq.Operation) -> bool:  # a subcircuit may be what led up to the measurement
+        return len(operation.qubits) == 1 and not isinstance(operation.untagged, cirq.CircuitOperation)
+
+    @cache
+    def counts(moment: int) -> Counter[cirq.Qid]:
+        return Counter(operation.qubits[0] for operation in noisy_until(moment).all_operations() if is_lone(operation))
+
+    allowed = {qubit: counts(moment)[qubit] for moment, measurement in terminals for qubit in measurement.qubits}
+
+    def is_in_time(operation: cirq.Operation) -> bool:
+        if not is_lone(operation) or operation.qubits[0] not in allowed:
+            return True
+        allowed[operation.qubits[0]] -= 1
+        return allowed[operation.qubits[0]] >= 0
+
+    return cirq.Circuit.from_moments(*(cirq.Moment(filter(is_in_time, moment)) for moment in noisy))
+
+
 def _errors_within(measurement: cirq.Operation) -> list[cirq.Operation]:
     """A model may put its error into the measurement gate itself."""
     gate = measurement.gate
     if not isinstance(gate, cirq.MeasurementGate) or any(len(indices) > 1 for indices in gate.confusion_map):
         raise ValueError(
-            f"`noise` turns a measurement into {measurement}, which cannot be simulated. Have it put channels before "
-            "the measurement instead."
+            f"`noise` turns a measurement into {shortened(measurement)}, which cannot be simulated. Have it put "
+            "channels before the measurement instead."
         )
-    qubits = measurement.qubits
-    errors = [cirq.KrausChannel(list(misreading(matrix))).on(qubits[i]) for (i,), matrix in gate.confusion_map.items()]
-    return errors + [cirq.X(qubit) for qubit, flips in zip(qubits, gate.full_invert_mask(), strict=True) if flips]
+    return misreadings(measurement)
 
 
 def _until_measured(noisy: cirq.Circuit, read: Sequence[cirq.Qid]) -> list[cirq.Operation]:
@@ -76,7 +111,7 @@ def _until_measured(noisy: cirq.Circuit, read: Sequence[cirq.Qid]) -> list[cirq.
     operations: list[cirq.Operation] = []
     measured: set[cirq.Qid] = set()
     for operation in noisy.all_operations():
-        if cirq.is_measurement(operation):
+        if any(key.startswith(_READOUT_KEY) for key in cirq.measurement_key_names(operation)):
             operations += _errors_within(operation)
             measured.update(operation.qubits)
             if measured.issuperset(read):
@@ -107,7 +142,8 @@ def noisy_readouts(
 
     def before_measurement(turns: cirq.Circuit, read: Sequence[cirq.Qid]) -> list[cirq.Operation]:
         # One gate per qubit, as a model may hold its errors by qubit.
-        ending = turns + cirq.Circuit(cirq.Moment(cirq.measure(qubit, key=str(i)) for i, qubit in enumerate(read)))
+        measurements = (cirq.measure(qubit, key=f"{_READOUT_KEY}{i}") for i, qubit in enumerate(read))
+        ending = turns + cirq.Circuit(cirq.Moment(measurements))
         operations = _until_measured(with_noise(circuit + ending, noise, qubits), read)
         if _outline(operations)[: len(unmeasured)] == unmeasured[: len(operations)]:
             return operations[len(unmeasured) :]

@@ -8,13 +8,17 @@ from dataclasses import dataclass, field
 import cirq
 import numpy as np
 
+from tfqnn.checks import shortened
+from tfqnn.circuits.measurements import split_terminal
 from tfqnn.circuits.pauli_strings import tightened_circuit
 from tfqnn.circuits.symbols import symbol_names
-from tfqnn.compiler.frontend.lowering import WIDEST_CHANNEL, Lowered, to_cirq
-from tfqnn.compiler.frontend.noise_models import in_device_gates, noisy_readouts, with_noise
+from tfqnn.compiler.frontend.circuit_measurements import measures_midway, terminal_misreadings
+from tfqnn.compiler.frontend.deferral import in_plain_gates
+from tfqnn.compiler.frontend.lowering import Lowered, as_channel, to_cirq
+from tfqnn.compiler.frontend.noise_models import in_device_gates, noisy_readouts, with_noise, without_noise_after
 from tfqnn.compiler.frontend.source import Source, check_simulable
 from tfqnn.compiler.passes import light_cone
-from tfqnn.compiler.paulis import pauli_basis, qubitwise_groups, transfer
+from tfqnn.compiler.paulis import qubitwise_groups, transfer
 from tfqnn.compiler.program import Channel, GlobalDepolarization, Operation
 from tfqnn.compiler.readouts import PAULI_NAMES
 from tfqnn.noise import DeviceNoise
@@ -28,6 +32,7 @@ class Realization:
 
     Attributes:
         circuit: On a device, the routed native gates before their noise. Otherwise the circuit with its noise.
+            Neither has the terminal measurements.
         placement: On a device, (position among the source's qubits, first device qubit, last device qubit).
         readouts: Under a Cirq model with noise for measurements, what follows the circuit until each group of terms
             is measured in Z. The key is the group's Pauli on each of the source's qubits, such as "XIZ".
@@ -48,19 +53,6 @@ def readouts_by_group(source: Source, realization: Realization | None) -> tuple[
     if realization is None or not realization.readouts:
         return ()
     return tuple(realization.readouts[setting] for setting in _settings(source))
-
-
-def as_channel(operation: Lowered) -> Operation:
-    if not isinstance(operation, GlobalDepolarization):
-        return operation
-    width = len(operation.qubits)
-    if width > WIDEST_CHANNEL:
-        raise ValueError(
-            f"A depolarizing channel on more than {WIDEST_CHANNEL} qubits must cover every qubit, with neither a "
-            f"device's noise nor damping after it. Received one on {width} qubits."
-        )
-    probabilities = operation.p / 4**width + (1 - operation.p) * np.eye(1, 4**width)[0]
-    return Channel(operation.qubits, np.sqrt(probabilities)[:, None, None] * pauli_basis(width))
 
 
 def _keeps_identity(operation: Operation) -> bool:
@@ -86,8 +78,17 @@ def take_out_global_depolarization(
     return kept[::-1], survival
 
 
+def _refuse_terminal_misreadings(source: Source) -> None:
+    if terminal_misreadings(source.template.circuit):
+        raise ValueError(
+            "`noise` has readout errors of its own, so a terminal measurement may have neither an invert mask nor a "
+            "confusion map. Remove them, and flip a qubit with cirq.X before it is measured."
+        )
+
+
 def _under_model(source: Source, noise: cirq.NoiseModel) -> Realization:
-    native = in_device_gates(source.template.circuit, noise, source.qubits)
+    unmeasured, terminals = split_terminal(source.template.circuit)
+    native = in_device_gates(unmeasured, noise, source.qubits)
     circuit = with_noise(native, noise, source.qubits)
     check_simulable(circuit, "noise")
     settings = _settings(source)
@@ -100,7 +101,15 @@ def _under_model(source: Source, noise: cirq.NoiseModel) -> Realization:
         check_simulable(readout, "noise")
         strangers.update(symbol_names(readout))
     if strangers:
-        raise ValueError(f"`noise` holds the symbols {sorted(strangers)}. Give it numbers.")
+        raise ValueError(f"`noise` holds the symbols {shortened(sorted(strangers))}. Give it numbers.")
+    if readouts:
+        _refuse_terminal_misreadings(source)
+
+    def noisy_until(moment: int) -> cirq.Circuit:
+        return with_noise(in_device_gates(unmeasured[:moment], noise, source.qubits), noise, source.qubits)
+
+    if early := [terminal for terminal in terminals if terminal.moment < len(unmeasured)]:
+        circuit = without_noise_after(early, circuit, noisy_until)
     return Realization(circuit, readouts=dict(zip(settings, readouts, strict=True)) if readouts else {})
 
 
@@ -113,8 +122,12 @@ def _needed_qubits(source: Source) -> set[int]:
 def realize(source: Source, noise: Noise) -> Realization:
     if not isinstance(noise, DeviceNoise):
         return _under_model(source, noise)
-    operations = tuple(map(as_channel, source.operations))
+    _refuse_terminal_misreadings(source)
     placed = list(range(len(source.qubits)))
+    if measures_midway(source.template.circuit):
+        routed = noise.transpile(in_plain_gates(source.unmeasured, source.qubits), source.qubits)
+        return Realization(routed.circuit, tuple(zip(placed, routed.initial, routed.final, strict=True)))
+    operations = tuple(map(as_channel, source.operations))
     if noise.layout is None:
         terms = source.readout[0]
         operations = light_cone(operations, terms) if len(terms) else ()
@@ -146,4 +159,6 @@ def noisy_circuit(source: Source, noise: Noise | None, realization: Realization 
     """The circuit with its noise, up to the readout, in a form that Cirq simulates as the layer does."""
     if realization is not None and isinstance(noise, DeviceNoise):
         return noise.add_noise(realization.circuit)
-    return tightened_circuit(source.template.circuit if realization is None else realization.circuit)
+    if realization is None:
+        return tightened_circuit(source.unmeasured)
+    return tightened_circuit(realization.circuit + terminal_misreadings(source.template.circuit))

@@ -8,8 +8,10 @@ import cirq
 import numpy as np
 import sympy
 
+from tfqnn.checks import shortened
 from tfqnn.circuits.decomposition import smaller_operations
 from tfqnn.circuits.expressions import from_tree
+from tfqnn.circuits.measurements import touches_keys, under_conditions_of, written_out
 from tfqnn.circuits.pauli_strings import parity_ladder, tightened
 from tfqnn.circuits.symbols import body_of
 from tfqnn.compiler.frontend.lowering import lower, scaled, to_gate
@@ -41,6 +43,8 @@ def rewritten(circuit: cirq.AbstractCircuit, rule: Callable[[cirq.Operation], ci
 
 def unrolled(subcircuit: cirq.CircuitOperation) -> cirq.Circuit:
     """A subcircuit with all of its repetitions written out."""
+    if touches_keys(subcircuit):
+        return cirq.Circuit(written_out(subcircuit))
     repetitions = int(subcircuit.repetitions)
     return body_of(subcircuit) * repetitions if repetitions >= 0 else body_of(subcircuit) ** -1 * -repetitions
 
@@ -93,6 +97,10 @@ class Translator:
     def _natives(self, operation: cirq.Operation) -> cirq.OP_TREE:
         if isinstance(subcircuit := operation.untagged, cirq.CircuitOperation):
             return self(unrolled(subcircuit)).moments
+        if operation.classical_controls:
+            return under_conditions_of(operation, self._natives(operation.untagged.without_classical_controls()))
+        if isinstance(operation.gate, cirq.PauliMeasurementGate):
+            return list(map(self._natives, cirq.decompose_once(operation.untagged)))
         if not operation.qubits:  # a global phase
             return []
         is_gate = not (cirq.is_measurement(operation) or is_channel(operation))
@@ -127,7 +135,9 @@ class Translator:
             if self._is_native(spelling.on(*qubits)):
                 return spelling.on(*qubits)
         if isinstance(gate, cirq.ZPowGate):
-            raise ValueError(f"`gateset` has no rotation about Z by any angle, so it cannot run {operation}.")
+            raise ValueError(
+                f"`gateset` has no rotation about Z by any angle, so it cannot run {shortened(operation)}."
+            )
         paulis = next(paulis for paulis, power in _POWERS.items() if type(gate) is power)
         entering, leaving = parity_ladder(dict.fromkeys(qubits, "IXYZ"[paulis[0]]))
         return [

@@ -11,6 +11,7 @@ import sympy
 
 from tfqnn.circuits.cirq_internals import with_exponent
 from tfqnn.circuits.expressions import Tree, to_tree
+from tfqnn.circuits.measurements import under_conditions_of
 from tfqnn.circuits.symbols import substitute
 from tfqnn.compiler.frontend.lowering import scaled, to_cirq
 from tfqnn.compiler.frontend.rewriting import plain_rotations, rewritten, unrolled
@@ -37,6 +38,11 @@ class SentProgram(Program):
     """
 
     circuit: cirq.Circuit = field(default_factory=cirq.Circuit)
+
+    @property
+    def key(self) -> str:
+        """That of the last measurement."""
+        return cirq.measurement_key_name(self.circuit[-1].operations[0])
 
 
 def exponent_name(position: int) -> str:
@@ -84,6 +90,8 @@ class _Separation:
     def __call__(self, operation: cirq.Operation) -> cirq.OP_TREE:
         if isinstance(subcircuit := operation.untagged, cirq.CircuitOperation):
             return cirq.CircuitOperation(rewritten(unrolled(subcircuit), self).freeze()).with_tags(*operation.tags)
+        if operation.classical_controls:
+            return under_conditions_of(operation, self(operation.untagged.without_classical_controls()))
         if not cirq.is_parameterized(operation):
             return [operation] * (self.strength if is_channel(operation) else 1)
         if (gate := self._same_gate(operation.gate)) is not None:
@@ -105,7 +113,10 @@ def sent_program(
     """
     separation = _Separation(strength)
     sent = rewritten(substitute(circuit, {}), separation)  # constants such as sympy.pi are no angles to shift
-    measurement = cirq.measure(*(program.labels[qubit] for qubit in qubits), key=MEASUREMENT_KEY)
+    key, taken = MEASUREMENT_KEY, sent.all_measurement_key_names()
+    while key in taken:
+        key += "_"
+    measurement = cirq.measure(*(program.labels[qubit] for qubit in qubits), key=key)
     sent = cirq.Circuit.from_moments(*sent, *to_cirq(ending, program.labels), measurement)
     angles = tuple(Rotation((), (), angle) for angle in separation.angles)
     return SentProgram(program.labels, angles, program.features, program.weights, Probabilities(qubits), circuit=sent)

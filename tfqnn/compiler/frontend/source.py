@@ -14,7 +14,10 @@ import sympy
 
 from tfqnn.checks import shortened
 from tfqnn.circuits.assembly import Template
+from tfqnn.circuits.measurements import split_terminal
 from tfqnn.circuits.symbols import symbol_names
+from tfqnn.compiler.frontend.circuit_measurements import check_measurements, measures_midway, terminal_misreadings
+from tfqnn.compiler.frontend.deferral import deferred
 from tfqnn.compiler.frontend.lowering import Lowered, lower
 from tfqnn.compiler.frontend.projectors import Observable, pauli_terms, tabulated_qubits
 from tfqnn.compiler.frontend.reading import Reading
@@ -86,6 +89,11 @@ def as_names(symbols: Any, argument: str) -> tuple[str, ...]:
 
 def template_of(circuit: Any, input_symbols: Any, weight_symbols: Any) -> Template:
     """A user's whole circuit, with its symbols sorted into features and weights."""
+    if isinstance(circuit, str):
+        raise TypeError(
+            "`circuit` must be a cirq.Circuit, not text. For OpenQASM, pass tfqnn.circuits.from_qasm(text). "
+            f"Received: {shortened(circuit)}"
+        )
     if not isinstance(circuit, cirq.AbstractCircuit):
         raise TypeError(f"`circuit` must be a cirq.Circuit. Received: {shortened(circuit)}")
     names, inputs = symbol_names(circuit), as_names(input_symbols, "input_symbols")
@@ -128,13 +136,7 @@ def check_qubit_kinds(observables: Sequence[Observable], qubits: Sequence[cirq.Q
 
 
 def check_simulable(circuit: cirq.AbstractCircuit, argument: str = "circuit") -> None:
-    for operation in circuit.all_operations():
-        if cirq.is_measurement(operation) or cirq.control_keys(operation):
-            raise ValueError(
-                f"`{argument}` holds a measurement or classical control: {shortened(operation)}. Remove it: a layer "
-                "measures its observables at the end, and a classical control can become a quantum one "
-                "(`controlled_by`)."
-            )
+    check_measurements(circuit, argument)
     if qudits := [qubit for qubit in sorted(circuit.all_qubits()) if qubit.dimension != 2]:
         raise ValueError(f"`{argument}` must act on qubits, of dimension 2. Received: {shortened(qudits)}")
 
@@ -167,7 +169,10 @@ class Source:
 
     def __post_init__(self) -> None:
         check_simulable(self.template.circuit)
-        self.operations  # noqa: B018
+        if measures_midway(self.template.circuit):
+            deferred(self.unmeasured, self.qubits)
+        else:
+            self.operations  # noqa: B018
 
     @cached_property
     def qubits(self) -> tuple[cirq.Qid, ...]:
@@ -175,8 +180,14 @@ class Source:
         return tuple(sorted({*self.template.qubits, *read}))
 
     @cached_property
+    def unmeasured(self) -> cirq.Circuit:
+        """The circuit up to the readout: its qubits hold the bits that its terminal measurements would report."""
+        return split_terminal(self.template.circuit)[0] + terminal_misreadings(self.template.circuit)
+
+    @cached_property
     def operations(self) -> list[Lowered]:
-        return lower(self.template.circuit, self.qubits)
+        """Raises if the circuit measures before its end."""
+        return lower(self.unmeasured, self.qubits)
 
     @cached_property
     def simulated(self) -> Reading:

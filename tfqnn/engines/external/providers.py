@@ -58,8 +58,10 @@ def needs_of(sampler: cirq.Sampler) -> Needs:
 
 
 def _split_off_measurements(circuit: cirq.Circuit) -> tuple[cirq.Circuit, list[cirq.Operation]]:
-    if not circuit.are_all_measurements_terminal():
-        raise ValueError("For this sampler, every measurement must stand at the end of the circuit.")
+    if not circuit.are_all_measurements_terminal() or any(map(cirq.control_keys, circuit.all_operations())):
+        raise ValueError(
+            "For this sampler, every measurement must stand at the end of the circuit, and control no gate."
+        )
     gates = cirq.Circuit(operation for operation in circuit.all_operations() if not cirq.is_measurement(operation))
     return gates, [operation for operation in circuit.all_operations() if cirq.is_measurement(operation)]
 

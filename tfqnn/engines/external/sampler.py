@@ -9,7 +9,7 @@ import cirq
 import numpy as np
 import tensorflow as tf
 
-from tfqnn.compiler.frontend.sending import MEASUREMENT_KEY, SentProgram, exponent_name
+from tfqnn.compiler.frontend.sending import SentProgram, exponent_name
 from tfqnn.compiler.paulis import as_masks
 from tfqnn.compiler.program import Program
 from tfqnn.compiler.readouts import Probabilities
@@ -18,10 +18,14 @@ from tfqnn.engines.external.target_sampler import TargetSampler
 from tfqnn.engines.plan import Plan
 
 
-def _bits_of(result: cirq.Result, shape: tuple[int, int], sampler_name: str) -> np.ndarray:
-    bits = result.measurements.get(MEASUREMENT_KEY)
+def _bits_of(result: cirq.Result, key: str, shape: tuple[int, int], sampler_name: str) -> np.ndarray:
+    try:
+        measurements = result.measurements
+    except ValueError:  # Cirq gives none if the user's circuit has repeated a key
+        measurements = {name: records[:, -1] for name, records in result.records.items()}
+    bits = measurements.get(key)
     if bits is None:
-        fault = f"the keys {list(result.measurements)}"
+        fault = f"the keys {list(measurements)}"
     elif bits.shape != shape:
         fault = f"the shape {bits.shape}"
     elif not np.isin(bits, (0, 1)).all():
@@ -29,7 +33,7 @@ def _bits_of(result: cirq.Result, shape: tuple[int, int], sampler_name: str) -> 
     else:
         return bits.astype(int)
     raise RuntimeError(
-        f"{sampler_name} must return {shape[0]} repetitions of {shape[1]} bits under the key {MEASUREMENT_KEY!r}. "
+        f"{sampler_name} must return {shape[0]} repetitions of {shape[1]} bits under the key {key!r}. "
         f"Its result has {fault}."
     )
 
@@ -79,7 +83,7 @@ def plan_sampler(program: Program, sampler: cirq.Sampler, shots: int) -> Plan:
         sweep = cirq.ListSweep([dict(zip(symbols, row, strict=True)) for row in exponents.tolist()])
         counts = np.zeros((len(angles), program.outputs))
         for row, result in enumerate(target.run_fitted(fitted(), sweep, shots)):
-            counts[row] = np.bincount(as_masks(_bits_of(result, shape, name)), minlength=program.outputs)
+            counts[row] = np.bincount(as_masks(_bits_of(result, program.key, shape, name)), minlength=program.outputs)
         return (counts / shots).astype(angles.dtype)
 
     def run_circuits(angles: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:

@@ -35,6 +35,8 @@ def _gates(saved: Any) -> Iterator[_Gate]:
         case {"controlled": [inner, controls, *_]}:
             for gate in _gates(inner):
                 yield _Gate(f"controlled {gate.kind}", [*controls, *gate.qubits], gate.arguments)
+        case {"conditioned": [inner, _]}:
+            yield from (gate._replace(kind=f"conditioned {gate.kind}") for gate in _gates(inner))
         case {"repeated": [moments, repetitions]}:
             for gate in (gate for moment in moments for operation in moment for gate in _gates(operation)):
                 yield gate if repetitions == 1 else gate._replace(kind=f"{repetitions} times {gate.kind}")

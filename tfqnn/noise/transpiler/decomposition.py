@@ -12,6 +12,7 @@ import sympy
 from tfqnn.checks import shortened
 from tfqnn.circuits.decomposition import TO_Z, smaller_operations
 from tfqnn.circuits.pauli_strings import parity_ladder, tightened
+from tfqnn.circuits.symbols import conditions_of
 from tfqnn.noise.transpiler.natives import ENTANGLERS, IDENTITY, is_channel, native_name
 
 TO_Z_BASIS = {pauli: cirq.unitary(gate) for pauli, gate in TO_Z.items()} | {"Z": IDENTITY}
@@ -27,12 +28,18 @@ class Step(NamedTuple):
         qubits: What it acts on.
         value: The matrix of a "matrix" step, or the gate of a "final" step.
         source: Numbers the gate that it came from. Steps from different sources are not merged under a layout.
+        conditions: Those of the classical control that it is under.
     """
 
     kind: str
     qubits: tuple[int, ...]
     value: Any = None
     source: int = 0
+    conditions: tuple[cirq.Condition, ...] = ()
+
+    @property
+    def is_measurement(self) -> bool:
+        return isinstance(self.value, cirq.MeasurementGate)
 
 
 def decompose(circuit: cirq.AbstractCircuit, qubits: Sequence[cirq.Qid], keep_natives: bool) -> list[Step]:
@@ -46,11 +53,13 @@ def decompose(circuit: cirq.AbstractCircuit, qubits: Sequence[cirq.Qid], keep_na
             f"`qubits` must list each qubit of the circuit once, and no qudit. Received: {shortened(qubits)}"
         )
     steps = []
-    for source, op in enumerate(circuit.all_operations()):
+    for source, written in enumerate(circuit.all_operations()):
+        op, conditions = written.without_classical_controls(), tuple(conditions_of(written))
         if keep_natives and len(op.qubits) == 1 and native_name(op.gate):
-            steps.append(Step("final", (index[op.qubits[0]],), op.gate, source))
+            steps.append(Step("final", (index[op.qubits[0]],), op.gate, source, conditions))
         else:
-            steps.extend(step._replace(source=source) for step in _steps(tightened(op.untagged), index))
+            parts = _steps(tightened(op.untagged), index)
+            steps.extend(step._replace(source=source, conditions=conditions) for step in parts)
     return steps
 
 
@@ -62,10 +71,10 @@ def _steps(op: cirq.Operation, index: Mapping[cirq.Qid, int]) -> Iterator[Step]:
         yield Step(str(name), qubits)
     elif cirq.is_parameterized(op):
         yield from _rotation(op, qubits)
-    elif is_channel(op):
+    elif is_channel(op) or isinstance(op.gate, cirq.MeasurementGate):
         yield Step("final", qubits, op.gate)
     elif not cirq.has_unitary(op):
-        raise ValueError(f"Cannot run {op} on a device model: it is neither a unitary gate nor a channel.")
+        raise ValueError(f"Cannot run {shortened(op)} on a device model: it is neither a unitary gate nor a channel.")
     elif len(qubits) == 1:
         yield Step("matrix", qubits, cirq.unitary(op))
     elif len(qubits) == 2:
@@ -109,4 +118,6 @@ def _axis_and_half_turns(op: cirq.Operation) -> tuple[list[str], Any]:
     for rotation, axis in _ROTATION_AXES.items():
         if isinstance(gate, rotation):
             return [axis], gate.exponent  # type: ignore[attr-defined]
-    raise ValueError(f"Cannot lower {op}: write it with `cirq.rx`, `cirq.ry`, `cirq.rz` or `cirq.PauliStringPhasor`.")
+    raise ValueError(
+        f"Cannot lower {shortened(op)}: write it with `cirq.rx`, `cirq.ry`, `cirq.rz` or `cirq.PauliStringPhasor`."
+    )

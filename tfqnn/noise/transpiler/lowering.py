@@ -26,19 +26,23 @@ def lower(steps: Iterable[Step], calibration: Calibration, as_written: bool) -> 
     def end_runs(qubits: Iterable[int]) -> None:
         for qubit in qubits:
             if qubit in runs:
-                ops.extend(one_qubit_natives(runs.pop(qubit).value, qubit))
+                run = runs.pop(qubit)
+                ops.extend(op.with_classical_controls(*run.conditions) for op in one_qubit_natives(run.value, qubit))
 
     for routed in steps:
         for step in _with_native_entanglers(routed, calibration, as_written):
-            step = step._replace(source=routed.source)
+            step = step._replace(source=routed.source, conditions=routed.conditions)
             if step.kind == "matrix":
                 (qubit,) = step.qubits
-                if as_written and runs.get(qubit, step).source != step.source:
+                last = runs.get(qubit, step)
+                if last.conditions != step.conditions or (as_written and last.source != step.source):
                     end_runs([qubit])
                 runs[qubit] = step._replace(value=step.value @ (runs[qubit].value if qubit in runs else IDENTITY))
             else:
+                if step.is_measurement:  # which may overwrite the result that a waiting run depends on
+                    end_runs([qubit for qubit, run in runs.items() if run.conditions])
                 end_runs(step.qubits)
-                ops.append(step.value.on(*map(cirq.LineQubit, step.qubits)))
+                ops.append(step.value.on(*map(cirq.LineQubit, step.qubits)).with_classical_controls(*step.conditions))
     end_runs(sorted(runs))
     return cirq.Circuit(ops)
 

@@ -94,7 +94,8 @@ def _stages(steps: Iterable[Step]) -> Iterator[tuple[list[Step], list[list[Step]
     """Yields the steps before any entangler, and each entangler with the other steps that directly follow it.
 
     The router sees entanglers only, and may reorder those on different qubits. A channel on several qubits can
-    forbid that, so it starts a new stage unless it follows a single group.
+    forbid that, so it starts a new stage unless it follows a single group. A measurement always does, since
+    gates on any qubit may depend on it.
     """
     groups: list[list[Step]] = [[]]
     latest: dict[int, int] = {}
@@ -103,7 +104,7 @@ def _stages(steps: Iterable[Step]) -> Iterator[tuple[list[Step], list[list[Step]
         if step.kind in ENTANGLERS:
             latest.update(dict.fromkeys(step.qubits, len(groups)))
             groups.append([step])
-        elif len(follows) == 1:
+        elif len(follows) == 1 and not step.is_measurement:
             groups[follows.pop()].append(step)
         else:
             yield groups[0], groups[1:]
