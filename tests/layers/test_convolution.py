@@ -161,7 +161,7 @@ def test_to_circuit_picks_a_channel_and_filter():
         (lambda: QFEConv2D(1, 2).build((None, 5, 5, None)), "known number of channels"),
         (lambda: QFEConv2D(1, 3, ansatz=ANSATZ), "`ansatz` acts on 4 qubits.*needs 9"),
         (lambda: QFEConv2D(1, (1, 2), ansatz=ANSATZ), "`ansatz` acts on 4 qubits.*needs 2"),
-        (lambda: QFEConv2D(1, 2, observable=[cirq.Z(q) for q in QUBITS]), "one Pauli string or sum"),
+        (lambda: QFEConv2D(1, 2, observable=[]), "`observable` is empty"),
         (lambda: QFEConv2D(0, 2), "`filters`"),
         (lambda: QFEConv2D(1, (2, 2, 2)), "`kernel_size`"),
         (lambda: QFEConv2D(1, 2, padding="full"), "`padding`"),
@@ -171,3 +171,16 @@ def test_to_circuit_picks_a_channel_and_filter():
 def test_bad_input_names_its_cause(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize(("engine", "data_format"), [("auto", "channels_last"), ("state_vector", "channels_first")])
+def test_a_list_of_observables_gives_a_channel_each_filter_by_filter(engine, data_format):
+    observables, x = [OBSERVABLE, cirq.Z(QUBITS[3]), cirq.Y(QUBITS[1])], images(2, 2, 3, 2)
+    options = {"ansatz": ANSATZ, "seed": 0, "engine": engine, "data_format": data_format}
+    layer = QFEConv2D.from_config(QFEConv2D(2, 2, observable=observables, **options).get_config())
+    outputs, axis = layer(x), -1 if data_format == "channels_last" else 1
+    assert outputs.shape == layer.compute_output_shape(x.shape) and layer.bias.shape == (6,)
+    expected = np.stack(
+        [np.moveaxis(QFEConv2D(2, 2, observable=one, **options)(x), axis, -1) for one in observables], -1
+    )
+    np.testing.assert_allclose(np.moveaxis(outputs, axis, -1), expected.reshape(*expected.shape[:3], 6), atol=1e-5)

@@ -57,12 +57,13 @@ class QFEConv2D(QuantumLayer):
     `activation(sum over channels of <observable> + bias)`.
 
     Args:
-        filters: The number of output channels.
+        filters: The number of weight sets for each input channel, and so of output channels for each observable.
         kernel_size: The patch's height and width.
         ansatz: A name from `circuits.ansatz_names()`, or a Cirq circuit. Each repeat gets fresh weights.
         depth: How often the ansatz is repeated.
         encoding: A name from `circuits.encoding_names()`, or a Cirq circuit whose symbols bind the pixels.
-        observable: A Pauli string or sum on `cirq.LineQubit`s. By default the product of all Zs.
+        observable: A Pauli string or sum on `cirq.LineQubit`s. By default the product of all Zs. A list gives
+            `filters * len(list)` channels, filter by filter.
         reupload: Uploads the patch before each repeat, which is much slower.
         weight_symbols: The order of an ansatz circuit's symbols in `kernel`.
         strides: As in `Conv2D`.
@@ -117,9 +118,7 @@ class QFEConv2D(QuantumLayer):
         self._check_blueprint()
 
     def _check_blueprint(self) -> None:
-        observables, ansatz, pixels = self.blueprint.observables, self.blueprint.ansatz, self.blueprint.qubits
-        if observables is not None and len(observables) != 1:
-            raise ValueError(f"`observable` must be one Pauli string or sum. Received {len(observables)}.")
+        ansatz, pixels = self.blueprint.ansatz, self.blueprint.qubits
         if pixels and isinstance(ansatz, cirq.AbstractCircuit) and (used := ansatz.all_qubits()):
             last = max(used)
             if pixels not in (len(used), last.x + 1 if isinstance(last, cirq.LineQubit) else None):
@@ -159,6 +158,11 @@ class QFEConv2D(QuantumLayer):
         return (batch, rest[:2], rest[2]) if self.data_format == "channels_last" else (batch, rest[1:], rest[0])
 
     @property
+    def _maps(self) -> int:
+        """The number of output channels."""
+        return self.filters * len(self.blueprint.observables or [None])
+
+    @property
     def _spans(self) -> list[int]:
         return [(size - 1) * rate + 1 for size, rate in zip(self.kernel_size, self.dilation_rate, strict=True)]
 
@@ -176,7 +180,7 @@ class QFEConv2D(QuantumLayer):
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         batch, sides, _ = self._split_shape(input_shape)
         counts = self._patch_counts(sides)
-        return (batch, *counts, self.filters) if self.data_format == "channels_last" else (batch, self.filters, *counts)
+        return (batch, *counts, self._maps) if self.data_format == "channels_last" else (batch, self._maps, *counts)
 
     def _workload(self, input_shape: Shape) -> Workload:
         batch, sides, channels = self._split_shape(input_shape)
@@ -190,7 +194,7 @@ class QFEConv2D(QuantumLayer):
             raise ValueError(f"QFEConv2D needs a known number of channels. Received shape {tuple(input_shape)}")
         self._build_circuit(prod(self.kernel_size), input_shape, (channels, self.filters))
         options = {name.removeprefix("bias_"): getattr(self, name) for name in _BIAS_OPTIONS}
-        self.bias = self.add_weight(name="bias", shape=(self.filters,), **options) if self.use_bias else None
+        self.bias = self.add_weight(name="bias", shape=(self._maps,), **options) if self.use_bias else None
         self.input_spec = keras.InputSpec(ndim=4, axes={-1 if self.data_format == "channels_last" else 1: channels})
 
     def _patches(self, images: tf.Tensor, counts: list[Any]) -> tf.Tensor:
@@ -214,7 +218,7 @@ class QFEConv2D(QuantumLayer):
         patches = self._patches(transpose(inputs, [3, 0, 1, 2] if is_last else [1, 0, 2, 3]), counts)
         patches = tf.reshape(patches, [prod(self.kernel_size), channels, batch * prod(counts)])
         results = self.simulation.run(work, patches, transpose(kernel, [2, 0, 1]), seed)
-        maps = tf.reshape(tf.reduce_sum(results, 0), [self.filters, batch, *counts])
+        maps = tf.reshape(tf.reduce_sum(results, 0), [self._maps, batch, *counts])
         return transpose(maps, [1, 2, 3, 0] if is_last else [1, 0, 2, 3])
 
     def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
@@ -228,6 +232,10 @@ class QFEConv2D(QuantumLayer):
     def to_circuit(self, x: Any, channel: int = 0, filter: int = 0) -> cirq.Circuit:
         """The circuit for one patch of one channel, with one filter's weights: routed and noisy, if the layer is."""
         return self._bound_circuit(x, channel, filter)
+
+    def to_qasm(self, x: Any, channel: int = 0, filter: int = 0) -> str:
+        """OpenQASM 2 for one patch of one channel, with one filter's weights: routed, if the layer has a device."""
+        return self._bound_qasm(x, channel, filter)
 
     def _save_arguments(self) -> Config:
         own = self.blueprint.to_config("reupload", "weight_symbols", "observables")
