@@ -39,14 +39,14 @@ def _calls(call: Callable[[], tf.Tensor]) -> tuple[float, float]:
 
 
 def _model(layer: keras.Layer, batch: np.ndarray) -> keras.Model:
-    model = keras.Sequential([keras.Input(batch.shape[1:]), layer])
+    model = keras.Sequential([keras.Input(batch.shape[1:], dtype=batch.dtype.name), layer])
     model.compile("adam", "mse")
     return model
 
 
 def _epoch(model: keras.Model, batch: np.ndarray, seconds_per_batch: float) -> tuple[np.ndarray, np.ndarray]:
     """Inputs and targets: as many copies of the batch as take about `_SECONDS`."""
-    most = min(_MOST_STEPS, _MOST_ELEMENTS / batch.size)
+    most = min(_MOST_STEPS, _MOST_ELEMENTS / max(batch.size, 1))
     x = np.concatenate([batch] * int(np.clip(_SECONDS / seconds_per_batch, _FEWEST_STEPS, most)))
     return x, np.ones((len(x), *model.output_shape[1:]), "float32")
 
@@ -101,12 +101,15 @@ def measure(name: str) -> list[dict[str, Any]]:
     """A row for a `Dense` layer with the workload's inputs and outputs, and a row for tfqnn's layer."""
     work = WORKLOADS[name]
     x, w = work.inputs(work.rows)
+    batch = batch_of(work, x)
+    real_batch = batch.view("float32") if work.features else np.ones((work.rows, 1), "float32")
     layers = {
-        "dense": lambda: keras.layers.Dense(work.filters * len(work.observables)),  # first: it pays for Keras's imports
-        "interfaces": lambda: tfqnn_layer(work, w),
+        # First, as it pays for Keras's imports.
+        "dense": (lambda: keras.layers.Dense(work.filters * work.outputs), real_batch),
+        "interfaces": (lambda: tfqnn_layer(work, w), batch),
     }
     rows = []
-    for library, make_layer in layers.items():
+    for library, (make_layer, inputs) in layers.items():
         with tempfile.TemporaryDirectory() as folder:
-            rows.append({"library": library, **_time(make_layer, batch_of(work, x), Path(folder))})
+            rows.append({"library": library, **_time(make_layer, inputs, Path(folder))})
     return rows

@@ -33,6 +33,8 @@ def _pennylane_circuit(work: Workload) -> Callable[[Any, Any], Any]:
     def circuit(x: Any, w: Any) -> Any:
         if work.amplitudes:
             qml.AmplitudeEmbedding(x, range(work.qubits), normalize=True)
+        if work.states:
+            qml.StatePrep(x, range(work.qubits))
         for name, qubits, angle in work.gates:
             if angle:
                 gates[name](x[..., angle[1]] if angle[0] == "x" else w[angle[1]], qubits)
@@ -40,7 +42,7 @@ def _pennylane_circuit(work: Workload) -> Callable[[Any, Any], Any]:
                 channels[name](ERROR_RATE, qubits)
             else:
                 gates[name](qubits)
-        return list(map(qml.expval, observables))
+        return [qml.probs(work.measured)] if work.measured else list(map(qml.expval, observables))
 
     return circuit
 
@@ -124,7 +126,7 @@ def pennylane_jax_steps(work: Workload, x: np.ndarray, w: np.ndarray, *, learns:
 
     device = qml.device("default.mixed", wires=work.qubits) if work.is_noisy else qml.device("default.qubit")
     node = qml.QNode(_pennylane_circuit(work), device, interface="jax")
-    return _jax_steps(lambda rows, v: jnp.stack(node(rows, v)), x, w, learns)
+    return _jax_steps(lambda rows, v: work.scale * jnp.stack(node(rows, v)), x, w, learns)
 
 
 def tensorcircuit_steps(work: Workload, x: np.ndarray, w: np.ndarray, *, learns: bool = True, **readout: Any) -> Steps:
@@ -147,6 +149,7 @@ def tensorcircuit_steps(work: Workload, x: np.ndarray, w: np.ndarray, *, learns:
 
     def model(row: Any, v: Any) -> Any:
         start = {"inputs": row / jax.numpy.linalg.norm(row)} if work.amplitudes else {}
+        start = {"inputs": row} if work.states else start
         circuit = (tc.DMCircuit if work.is_noisy else tc.Circuit)(work.qubits, **start)
         for name, qubits, angle in work.gates:
             options = {"theta": (row if angle[0] == "x" else v)[angle[1]]} if angle else {}
@@ -155,6 +158,9 @@ def tensorcircuit_steps(work: Workload, x: np.ndarray, w: np.ndarray, *, learns:
             elif name == "damp":
                 name, options = "amplitudedamping", {"gamma": ERROR_RATE, "p": 1.0}
             getattr(circuit, f"r{name}" if name in ("xx", "yy", "zz") else name)(*qubits, **options)
+        if work.measured:
+            unread = tuple(qubit for qubit in range(work.qubits) if qubit not in work.measured)
+            return work.scale * circuit.probability().reshape([2] * work.qubits).sum(unread)
         return jax.numpy.stack([read(circuit) for read in readers])
 
     return _jax_steps(jax.vmap(model, (0, None)), x, w, learns)

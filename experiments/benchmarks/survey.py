@@ -9,6 +9,7 @@ from typing import NamedTuple
 from experiments import markdown
 from experiments.benchmarks.ratios import bold_if, by_library, check_agreement, figure, measure
 from experiments.benchmarks.workers import Workers
+from experiments.benchmarks.workloads import WORKLOADS
 from experiments.store import Row
 
 # A rival under this many milliseconds is faster than Keras itself, so the yardstick is then a `Dense` layer.
@@ -52,18 +53,23 @@ ENTRIES = {
     "mixed-13x9x20": Entry(("tfq", "lightning")),
     "damped-7x3x12": Entry(("tensorcircuit",)),
     "convolution-4x7x3610": Entry(("pennylane-jax", "tfq"), ("tfqnn-pauli",)),
+    "classifier-10x4x32": Entry(("pennylane-jax", "tfq")),
+    "born-12x4x1": Entry(("pennylane-jax", "tensorcircuit")),
+    "qcnn-states-12x4x32": Entry(("pennylane-jax", "tensorcircuit")),
 }
 
 
 def run(name: str, workers: Workers) -> list[Row]:
     entry = ENTRIES[name]
     interfaces = workers.call("tfqnn", "interfaces.measure", name)
-    release = {"library": "release", "served_ms": workers.call("release", "interfaces.served_ms", name)}
+    release = []
+    if not (WORKLOADS[name].states or WORKLOADS[name].measured):  # which the release can neither take nor give
+        release.append({"library": "release", "served_ms": workers.call("release", "interfaces.served_ms", name)})
     steps = [measure(workers, library, name) for library in ("tfqnn", "tfqnn-native", *entry.engines)]
     steps += [measure(workers, library, name, "forward") for library in entry.rivals]
     for row in steps:
         check_agreement(name, steps[0], row)
-    return [*interfaces, release, *steps]
+    return [*interfaces, *release, *steps]
 
 
 def _judge(found: dict[str, Row], rivals: Sequence[str], interface: str) -> tuple[float, str]:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import compress, product
 from typing import Any
 
 import cirq
 import numpy as np
+import scipy.linalg
 import sympy
 import tensorflow as tf
 
 import tfqnn
 from experiments.benchmarks.timing import Steps
-from experiments.benchmarks.workloads import ERROR_RATE, WARM_UPS, Workload
+from experiments.benchmarks.workloads import ERROR_RATE, WARM_UPS, Term, Workload
 
 # TensorFlow Quantum has no exact gradient under noise, so it gets this many trajectories and parameter shift.
 TRAJECTORIES = 10
@@ -40,8 +42,8 @@ _GATES: dict[str, Callable[[Any], cirq.Gate]] = {
 
 def to_cirq(work: Workload) -> tuple[cirq.Circuit, list[Any], list[Any], list[cirq.PauliSum]]:
     """The circuit, its feature symbols, its weight symbols, and the observables."""
-    line = cirq.LineQubit.range(work.qubits)
-    symbols = {"x": list(sympy.symbols(f"x:{work.qubits}")), "w": list(sympy.symbols(f"w:{work.weights}"))}
+    line, angles = cirq.LineQubit.range(work.qubits), 0 if work.amplitudes or work.states else work.features
+    symbols = {"x": list(sympy.symbols(f"x:{angles}")), "w": list(sympy.symbols(f"w:{work.weights}"))}
     circuit = cirq.Circuit(
         _GATES[name](angle and symbols[angle[0]][angle[1]]).on(*(line[qubit] for qubit in qubits))
         for name, qubits, angle in work.gates
@@ -97,7 +99,11 @@ def tfqnn_layer(work: Workload, w: np.ndarray, *, natural: bool = False, **optio
         layer = tfqnn.layers.PQC(circuit, encoding="amplitude", observables=observables, **options)
         order_of_appearance = [name for op in circuit.all_operations() for name in cirq.parameter_names(op)]
         w = w[[weights.index(sympy.Symbol(name)) for name in order_of_appearance]]
+    elif work.measured:
+        options |= {"readout": "probabilities", "readout_qubits": list(map(cirq.LineQubit, work.measured))}
+        layer = tfqnn.layers.CircuitLayer(circuit, features, weight_symbols=weights, **options)
     else:
+        options |= {"input_state": True} if work.states else {}
         layer = tfqnn.layers.CircuitLayer(circuit, features, observables, weight_symbols=weights, **options)
     layer.build(work.images or (work.rows, work.features))
     layer.kernel.assign(np.broadcast_to(w, layer.kernel.shape))
@@ -106,7 +112,8 @@ def tfqnn_layer(work: Workload, w: np.ndarray, *, natural: bool = False, **optio
 
 def tfqnn_steps(work: Workload, x: np.ndarray, w: np.ndarray, *, xla: bool = False, **options: Any) -> Steps:
     layer = tfqnn_layer(work, w, **options)
-    return layer_steps(layer, batch_of(work, x), layer.kernel, xla=xla)
+    model = (lambda rows: work.scale * layer(rows)) if work.measured else layer
+    return layer_steps(model, batch_of(work, x), layer.kernel, xla=xla)
 
 
 def warm_up() -> None:
@@ -122,6 +129,11 @@ def warm_up() -> None:
 def tfq_steps(work: Workload, x: np.ndarray, w: np.ndarray, *, learns: bool = True) -> Steps:
     import tensorflow_quantum as tfq
 
+    # It has no gradient of probabilities. They are a Walsh transform of the expectations of all strings of Z.
+    subsets = [tuple(compress(work.measured, bits)) for bits in product((0, 1), repeat=len(work.measured))][1:]
+    if subsets:
+        work = replace(work, observables=[[Term("Z" * len(subset), subset)] for subset in subsets])
+    signs = scipy.linalg.hadamard(work.scale, np.float32)[1:]
     circuit, features, weight_symbols, observables = to_cirq(work)
     if work.is_noisy:
         op = tfq.differentiators.ParameterShift().generate_differentiable_op(sampled_op=tfq.noise.expectation)
@@ -133,6 +145,7 @@ def tfq_steps(work: Workload, x: np.ndarray, w: np.ndarray, *, learns: bool = Tr
     names, weights = tf.constant([str(symbol) for symbol in (*features, *weight_symbols)]), tf.Variable(w)
 
     def model(rows: tf.Tensor) -> tf.Tensor:
-        return op(programs, names, tf.concat([rows, tf.tile(weights[None], [len(x), 1])], 1), sums, *repetitions)
+        values = op(programs, names, tf.concat([rows, tf.tile(weights[None], [len(x), 1])], 1), sums, *repetitions)
+        return 1 + values @ signs if subsets else values
 
     return layer_steps(model, x, weights, learns=learns)

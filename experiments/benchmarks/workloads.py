@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -44,10 +46,23 @@ class Workload:
     gates: list[Gate] = field(default_factory=list)
     weights: int = 0
     amplitudes: bool = False  # the features, normalized, are the first state
+    states: bool = False  # each row is a complex first state
+    measured: Qubits = ()  # the outputs are these qubits' probabilities, in place of observables
 
     @property
     def features(self) -> int:
-        return 2**self.qubits if self.amplitudes else self.qubits
+        if self.amplitudes or self.states:
+            return 2**self.qubits
+        return self.qubits if any(gate.angle and gate.angle[0] == "x" for gate in self.gates) else 0
+
+    @property
+    def outputs(self) -> int:
+        return 2 ** len(self.measured) if self.measured else len(self.observables)
+
+    @property
+    def scale(self) -> int:
+        """The outputs' factor in the loss. Bare probabilities are so small that all circuits would have one loss."""
+        return 2 ** len(self.measured)
 
     @property
     def is_noisy(self) -> bool:
@@ -72,6 +87,10 @@ class Workload:
         """Features and weights."""
         generator = np.random.default_rng(0)
         weights = generator.uniform(-np.pi, np.pi, self.weights).astype("float32")
+        if self.states:  # products of random one-qubit states, since a wholly random one looks the same to any circuit
+            factors = generator.normal(size=(rows, self.qubits, 2, 2)) @ [1, 1j]
+            states = np.array([reduce(np.kron, row) for row in factors])
+            return (states / np.linalg.norm(states, axis=1, keepdims=True)).astype("complex64"), weights
         return generator.uniform(0, np.pi, (rows, self.features)).astype("float32"), weights
 
 
@@ -195,6 +214,30 @@ def _hamiltonian(qubits: int, rows: int) -> Workload:
     return _scramble(Workload(qubits, rows, [terms]), 5, uploads_every=5)
 
 
+def _born_machine(qubits: int, layers: int) -> Workload:
+    work = Workload(qubits, 1, [], measured=tuple(range(qubits)))
+    for _ in range(layers):
+        work.rotate("ry", "rz")
+        work.entangle(_ring(qubits))
+    return work
+
+
+def _qcnn_on_states(qubits: int, rows: int) -> Workload:
+    """Entangles neighbours, then pools every other qubit into the next, until only the last is left."""
+    work, left = Workload(qubits, rows, [_zs(qubits - 1)], states=True), list(range(qubits))
+    while len(left) > 1:
+        neighbours = list(pairwise(left))
+        work.train("ry", [(qubit,) for qubit in left])
+        for pair in neighbours[::2] + neighbours[1::2]:
+            for name in ("xx", "yy", "zz"):
+                work.train(name, [pair])
+        pooled = neighbours[len(left) % 2 :: 2]
+        work.train("crz", pooled)
+        work.train("crx", pooled)
+        left = [qubit for qubit in left if qubit not in {source for source, _ in pooled}]
+    return work
+
+
 WORKLOADS = {
     "wine-qnnn": _qian_model(13, rows=4, trains_embedding=False),
     "synthetic-qenn": _qian_model(16, rows=4, trains_embedding=True),
@@ -226,11 +269,16 @@ WORKLOADS = {
     "mixed-13x9x20": _mix(Workload(13, 20, [_zs(0, 5), _zs(3), _zs(7, 8, 12)]), 9, uploads_every=3),
     "damped-7x3x12": _noisy(_mix(Workload(7, 12, _each_z(7)), 3, uploads_every=2), "damp"),
     "convolution-4x7x3610": _mix(_convolution(2, 10, 20, (0, 3), filters=6), 7, uploads_every=7),
+    "classifier-10x4x32": replace(_reupload(10, layers=4, rows=32), observables=[], measured=(0, 1, 2)),
+    "born-12x4x1": _born_machine(12, layers=4),
+    "qcnn-states-12x4x32": _qcnn_on_states(12, rows=32),
 }
-# Small jobs of every kind, which are never timed: one row and many, a wide state, noise and a fold.
+# Small jobs of every kind, which are never timed: one row and many, a wide state, noise, a fold and probabilities.
 WARM_UPS = [
     *(_random(qubits, 3, rows) for qubits, rows in [(3, 1), (3, 64), (17, 1)]),
     _noisy(_random(3, 2, 64)),
     _scramble(_convolution(3, 8, 12, (0, 4, 8), filters=2), 6, uploads_every=5),
     _scramble(Workload(3, 64, _each_z(3), amplitudes=True), 2, uploads_every=None),
+    _born_machine(8, layers=1),
+    _qcnn_on_states(3, rows=64),
 ]

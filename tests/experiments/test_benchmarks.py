@@ -26,6 +26,9 @@ from tests.oracle import HAS_TFQ
         ("random-4x100x32", 1.07546, 0.66536),
         ("hamiltonian-10x5x32", 1.23776, 0.71283),
         ("amplitude-10x6x32", 0.88310, 0.20301),
+        ("classifier-10x4x32", 0.02452, 0.03231),
+        ("born-12x4x1", 1.85944, 1.81801),
+        ("qcnn-states-12x4x32", 1.00178, 0.13031),
     ],
 )
 def test_workloads_give_what_other_libraries_give(name, loss, norm):
