@@ -2,29 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 
 import cirq
-import numpy as np
 import tensorflow as tf
 
 from tfqnn.circuits.expressions import symbols_of
-from tfqnn.circuits.measurements import split_terminal
 from tfqnn.compiler.frontend.deferral import needs_deferral
-from tfqnn.compiler.frontend.lowering import global_phase
+from tfqnn.compiler.frontend.evolution import evolution
 from tfqnn.compiler.frontend.measurement import (
     Measurement,
     Part,
-    evolution,
-    measure,
-    measure_outcomes,
-    read_density_matrix,
-    read_positions,
 )
-from tfqnn.compiler.frontend.projectors import outcome_table
 from tfqnn.compiler.frontend.realization import (
     Realization,
     check_realization,
@@ -34,32 +25,26 @@ from tfqnn.compiler.frontend.realization import (
 )
 from tfqnn.compiler.frontend.sending import without_final_depolarization
 from tfqnn.compiler.frontend.source import Source
-from tfqnn.compiler.passes import reordered
 from tfqnn.compiler.program import Gate, GivenState, Program, Rotation
 from tfqnn.compiler.readouts import StateVector
 from tfqnn.engines.capabilities import check_served, mixed_state_error
 from tfqnn.engines.graph.devices import without_tf32
 from tfqnn.engines.graph.tensorflow_internals import free_gradients_with_graph
-from tfqnn.engines.graph.tensors import constant, matmul, size_of
-from tfqnn.engines.machine import MACHINE
+from tfqnn.engines.graph.tensors import size_of
 from tfqnn.engines.options import SPSA, NaturalGradient, Options
-from tfqnn.engines.plan import Plan, add_plans, subseed
-from tfqnn.engines.selection import describe_bytes, within_memory
+from tfqnn.engines.outputs import Outputs
+from tfqnn.engines.plan import Plan, add_plans
+from tfqnn.engines.selection import within_memory
 from tfqnn.engines.table import engines_that
 from tfqnn.engines.wrappers import amplitudes
 from tfqnn.engines.wrappers.metric import weights_as_features, with_natural_gradient
-from tfqnn.engines.wrappers.outcomes import as_distribution, drawn, mitigated, mixed
+from tfqnn.engines.wrappers.outcomes import mitigated, mixed
 from tfqnn.engines.wrappers.parameter_shift import with_parameter_shift
 from tfqnn.engines.wrappers.shots import averaged, depolarized, sampled
 from tfqnn.engines.wrappers.spsa import with_spsa
-from tfqnn.engines.wrappers.states import matrices_from_paulis, with_density_matrices, with_phases
+from tfqnn.engines.wrappers.states import with_density_matrices, with_phases
 from tfqnn.noise import DeviceNoise
 from tfqnn.planning.cost import Workload
-
-# An output is turned from columns to rows and perhaps made complex, and so is its gradient.
-_COPIES_OF_AN_OUTPUT = 4
-# The plans number their draws from 0, and never reach this one.
-_SAMPLES_DRAW = 2**30
 
 
 class Simulation:
@@ -82,17 +67,16 @@ class Simulation:
         readouts = readouts_by_group(source, realization)
         misreads = not all(map(cirq.has_unitary, readouts))
         self.is_noisy = program.is_noisy or misreads or isinstance(options.noise, DeviceNoise)
-        reading = source.simulated
-        if reading.kind == "state_vector" and (self.is_noisy or survival < 1 or program.width > len(reading.qubits)):
-            raise mixed_state_error("channels, resets and measurements inside the circuit do not leave")
         is_mixed = self.is_noisy or survival < 1 or needs_deferral(source.unmeasured)
+        if source.reading.kind == "state_vector" and is_mixed:
+            raise mixed_state_error("channels, resets and measurements inside the circuit do not leave")
         options.check_channels(self.is_noisy, is_mixed or options.noise is not None)
         template = source.template
         self._amplitude_qubits = len(template.qubits) if template.preparation_moments else 0
         self._loads_amplitudes = (
             self._amplitude_qubits > 0
             and options.row.takes_states
-            and (options.gradient == "auto" or reading.kind == "state_vector")
+            and (options.gradient == "auto" or source.reading.kind == "state_vector")
             and not (self.is_noisy or options.noise)
         )
         if self._loads_amplitudes:
@@ -114,37 +98,9 @@ class Simulation:
             readouts=readouts,
             sent_circuit=sent_circuit,
         )
-        # With shots, a density matrix is estimated from the expectations of all Pauli strings.
-        self._is_tomography = reading.kind == "density_matrix" and measurement.sampled
-        self.parts = list(self._parts(program, survival, measurement))
+        self._outputs = Outputs(source, options)
+        self.parts = list(self._outputs.parts(program, survival, realization, measurement))
         self._plans: dict[Workload, Plan] = {}
-
-    @property
-    def _reads_terms(self) -> bool:
-        return self.source.simulated.kind == "expectations" or self._is_tomography
-
-    def _parts(self, program: Program, survival: float, measurement: Measurement) -> Iterable[Part]:
-        reading, noise = self.source.simulated, self.options.noise
-        if self._reads_terms:
-            return measure(program, survival, noise, measurement)
-        qubits = read_positions(self.source, noise, self.realization, program)
-        if reading.has_outcomes:
-            return measure_outcomes(program, qubits, survival, noise, measurement)
-        if reading.kind == "density_matrix":
-            return read_density_matrix(program, qubits, survival, measurement)
-        # Not simplified: an operation that changes no Pauli may still change the phase.
-        if (factor := self._global_phase[0]) != 1:
-            program = replace(program, operations=(Gate((0,), factor * np.eye(2)), *program.operations))
-        return [Part(reordered(replace(program, readout=StateVector()), qubits))]
-
-    @cached_property
-    def _global_phase(self) -> tuple[complex, list[Rotation]]:
-        """What the operations lack of the circuit, if the readout shows it."""
-        if self.source.reading.kind != "state_vector":
-            return 1, []
-        self._check_size(rows=1, itemsize=4)  # since finding it may take a gate's state
-        template = self.source.template
-        return global_phase(split_terminal(template.circuit[template.preparation_moments :])[0])
 
     @property
     def ideal(self) -> Program:
@@ -158,7 +114,7 @@ class Simulation:
 
     def seen_symbols(self) -> set[str]:
         """The symbols that can reach an output."""
-        rotations = chain(self._global_phase[1], *(part.program.rotations for part in self.parts))
+        rotations = chain(self._outputs.phases, *(part.program.rotations for part in self.parts))
         return {name for rotation in rotations for name in symbols_of(rotation.angle)}
 
     def _plan_part(self, part: Part, program: Program, work: Workload) -> Plan:
@@ -191,24 +147,10 @@ class Simulation:
         engines = engines_that(lambda engine: engine.noise == "trajectories")
         return f" For noise on this many qubits, use {engines} with `trajectories`."
 
-    def _check_size(self, rows: int, itemsize: int) -> float:
-        """The bytes that outputs other than expectations take. Raises if the machine cannot hold them."""
-        reading = self.source.simulated
-        if reading.kind == "expectations":
-            return 0
-        entries = 2**reading.index_bits
-        if reading.kind == "samples":
-            entries += (self.options.shots or 0) * len(reading.qubits)
-        if (size := _COPIES_OF_AN_OUTPUT * entries * rows * itemsize) > (limit := MACHINE.memory):
-            raise reading.too_large(
-                f"about {describe_bytes(size)} for {rows:,} rows, and the limit here is {describe_bytes(limit)}"
-            )
-        return size
-
     def plan(self, work: Workload) -> Plan:
         """How a call of this size runs. Raises ValueError if it cannot."""
         if work not in self._plans:
-            for_outputs = self._check_size(work.rows * work.weight_sets, work.itemsize)
+            for_outputs = self._outputs.memory(work.rows * work.weight_sets, work.itemsize)
             if not self.parts:
                 plan = Plan(self._zeros, "none, as every observable is a constant", 0, 0)
             elif self._loads_amplitudes:
@@ -217,8 +159,8 @@ class Simulation:
                 plan = amplitudes.prepared(self._plan_from_angles, work, self._amplitude_qubits, self.is_noisy)
             else:
                 plan = self._plan_from_angles(work)
-            if phases := self._global_phase[1]:
-                program = replace(self.parts[0].program, operations=tuple(phases))
+            if self._outputs.phases:
+                program = replace(self.parts[0].program, operations=self._outputs.phases)
                 if self._loads_amplitudes:  # which are not yet padded, and bind no symbol
                     program = program.from_zero()
                 plan = with_phases(plan, program)
@@ -228,26 +170,13 @@ class Simulation:
     def _zeros(self, features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         return tf.zeros([*weights.shape[1:], len(self.source.observables), size_of(features, 2)], weights.dtype)
 
-    def _finished(self, results: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
-        """From the sum of the parts to the outputs."""
-        source, options = self.source, self.options
-        if self._reads_terms:
-            if (constants := source.readout[2]).any():
-                results += constant(constants[:, None], results)
-            return matrices_from_paulis(results) if self._is_tomography else results
-        if source.observables:
-            return matmul(constant(outcome_table(source.observables, source.simulated.qubits).T, results), results)
-        if source.reading.kind == "samples":
-            assert options.shots is not None
-            return drawn(results, options.shots, subseed(seed, _SAMPLES_DRAW), are_counted=options.row.draws_shots)
-        return as_distribution(results) if source.reading.has_outcomes and options.mitigation else results
-
     def run(self, work: Workload, features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         """The outputs, as `plan.Run` describes them. Complex ones are their real parts, then their imaginary parts."""
         free_gradients_with_graph()  # even if the plan has none: the optimizer's would hold this graph too
 
         def planned(features: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-            return self._finished(self.plan(replace(work, dtype=weights.dtype.name)).run(features, weights, seed), seed)
+            plan = self.plan(replace(work, dtype=weights.dtype.name))
+            return self._outputs.finished(plan.run(features, weights, seed), seed)
 
         outputs = without_tf32(planned, features, weights)
         if self.source.reading.kind == "samples":

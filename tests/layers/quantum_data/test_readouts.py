@@ -155,3 +155,11 @@ def test_a_wide_projector_is_read_from_the_probabilities():
 def test_refusals(arguments, message):
     with pytest.raises(ValueError, match=message):
         PQC(**arguments).build((None, 3))
+
+
+def test_terminal_measurements_choose_the_qubits_and_others_leave_no_state_vector():
+    measured = CIRCUIT + cirq.Circuit(cirq.measure(C, A))
+    assert_agrees(layer_of(measured, readout="density_matrix"), reference_for(CIRCUIT, "density_matrix", [C, A]))
+    assert layer_of(measured, readout="state_vector")(FEATURES).shape == (2, 8)
+    with pytest.raises(ValueError, match="needs a pure state"):
+        layer_of(measured + cirq.Circuit(cirq.H(A)), readout="state_vector")(FEATURES)

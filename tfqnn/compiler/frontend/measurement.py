@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import cirq
 import numpy as np
 
 from tfqnn.compiler.frontend.circuit_measurements import misreading
-from tfqnn.compiler.frontend.deferral import deferred, needs_deferral
-from tfqnn.compiler.frontend.lowering import as_channel, lower
+from tfqnn.compiler.frontend.evolution import lower_readout
+from tfqnn.compiler.frontend.lowering import lower
 from tfqnn.compiler.frontend.realization import (
     Noise,
-    Realization,
-    noisy_circuit,
     take_out_global_depolarization,
 )
 from tfqnn.compiler.frontend.sending import SentProgram, sent_program
-from tfqnn.compiler.frontend.source import Source
 from tfqnn.compiler.passes import simplify
 from tfqnn.compiler.paulis import all_bits, basis_changes, qubitwise_groups
-from tfqnn.compiler.program import Channel, GivenState, Operation, Program, Start, ZeroState
-from tfqnn.compiler.readouts import IDENTITY, PAULI_NAMES, DensityMatrix, Expectations, Probabilities, Z
+from tfqnn.compiler.program import Channel, Operation, Program
+from tfqnn.compiler.readouts import PAULI_NAMES, DensityMatrix, Probabilities, Z
 from tfqnn.noise import DeviceNoise
 
 # Richardson's weights for the noise at 1, 2 and 3 times its strength: exact for a quadratic dependence.
@@ -75,60 +72,6 @@ class Measurement:
     def strengths(self) -> dict[int, float]:
         """Those at which the noise is run, each with the weight of its result."""
         return EXTRAPOLATION if self.extrapolates else {1: 1.0}
-
-
-def _lower_readout(readout: cirq.Circuit, labels: Sequence[cirq.Qid]) -> list[Operation]:
-    return [as_channel(operation) for operation in lower(readout, labels)]
-
-
-def _homes(
-    source: Source, noise: Noise | None, realization: Realization | None
-) -> tuple[dict[cirq.Qid, cirq.Qid], dict[cirq.Qid, cirq.Qid]]:
-    """Where each of the source's qubits starts in the noisy circuit, and where it ends."""
-    if realization is None or not isinstance(noise, DeviceNoise):
-        return (unmoved := {qubit: qubit for qubit in source.qubits}), unmoved
-    starts = {source.qubits[position]: cirq.LineQubit(first) for position, first, _ in realization.placement}
-    ends = {source.qubits[position]: cirq.LineQubit(last) for position, _, last in realization.placement}
-    return dict(starts), dict(ends)
-
-
-def read_positions(
-    source: Source, noise: Noise | None, realization: Realization | None, program: Program
-) -> tuple[int, ...]:
-    """Where the qubits of `source.simulated` end among those of its `evolution`."""
-    ends = _homes(source, noise, realization)[1]
-    return tuple(program.labels.index(ends[qubit]) for qubit in source.simulated.qubits)
-
-
-def evolution(source: Source, noise: Noise | None, realization: Realization | None) -> tuple[Program, float]:
-    """The whole noisy circuit as a program, and the share of its state that survives global depolarization."""
-    terms, coefficients, _ = source.readout
-    labels, circuit = source.qubits, source.unmeasured
-    starts, ends = _homes(source, noise, realization)
-    given = [starts[qubit] for qubit in source.template.qubits] if source.takes_state else []
-    later: list[Operation] = []
-    if realization is not None:
-        circuit = noisy_circuit(source, noise, realization)
-        homes = {position: ends[qubit] for position, qubit in enumerate(source.qubits) if qubit in ends}
-        endings = cirq.Circuit(realization.readouts.values())
-        labels = tuple(sorted({*circuit.all_qubits(), *endings.all_qubits(), *homes.values(), *given}))
-        later = _lower_readout(endings, labels)
-        moved = np.zeros((len(terms), len(labels)), terms.dtype)
-        moved[:, [labels.index(home) for home in homes.values()]] = terms[:, list(homes)]
-        terms = moved
-    if needs_deferral(circuit):
-        turned = np.flatnonzero(((terms != IDENTITY) & (terms != Z)).any(axis=0)).tolist()
-        coherent = sorted({*turned, *(qubit for operation in later for qubit in operation.qubits)})
-        zeros = [position for position, label in enumerate(labels) if label not in given]
-        is_noisy = any(isinstance(operation, Channel) for operation in later) or isinstance(noise, DeviceNoise)
-        labels, lowered = deferred(circuit, labels, coherent=coherent, zeros=zeros, is_noisy=is_noisy)
-        terms = np.pad(terms, [(0, 0), (0, len(labels) - terms.shape[1])])
-    else:
-        lowered = source.operations if realization is None else lower(circuit, labels)
-    operations, survival = take_out_global_depolarization(lowered, len(labels), later)
-    symbols = source.template.input_symbols, source.template.weight_symbols
-    start: Start = GivenState(tuple(map(labels.index, given)), is_complex=True) if given else ZeroState()
-    return Program(labels, tuple(operations), *symbols, Expectations(terms, coefficients), start), survival
 
 
 def _rotate_to_z(program: Program, setting: np.ndarray, device: DeviceNoise | None) -> list[Operation]:
@@ -188,7 +131,7 @@ def _ending(
     if measurement.corrects_readout and any(abs(1 - up - down) < 1e-9 for up, down in errors.values()):
         raise ValueError('mitigation="readout" cannot correct a qubit that reads at random. Give another `layout`.')
     if measurement.readouts:
-        ending = _amplified(_lower_readout(measurement.readouts[group], program.labels), strength)
+        ending = _amplified(lower_readout(measurement.readouts[group], program.labels), strength)
     else:
         ending = _amplified(_rotate_to_z(program, setting, device), strength)
     # On exact values, the correction cancels the error exactly.
