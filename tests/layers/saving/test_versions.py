@@ -69,3 +69,15 @@ def test_a_released_layer_that_reads_a_qubit_of_another_kind_loads_and_saves_aga
     }
     layer = CircuitLayer.from_config(CircuitLayer.from_config(config).get_config())
     np.testing.assert_allclose(layer(np.array([[0.5]])), [[1, np.cos(0.5)]], atol=1e-6)
+
+
+def test_a_frozen_file_of_version_2_gives_the_outputs_it_had():
+    model, saved = (
+        keras.saving.load_model(FROZEN.with_name("format_2.keras")),
+        np.load(FROZEN.with_name("format_2.npz")),
+    )
+    outputs = model([saved[name] for name in ("features", "image", "state")])
+    assert len(outputs) == 11
+    for position, output in enumerate(outputs):
+        np.testing.assert_allclose(output, saved[f"arr_{position}"], atol=1e-5, err_msg=f"output {position}")
+    assert [list(layer.weight_groups) for layer in model.layers if getattr(layer, "weight_groups", None)] == [["first"]]
