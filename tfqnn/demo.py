@@ -87,8 +87,8 @@ def _train_on_wine(x: np.ndarray, y: np.ndarray) -> keras.Sequential:
 
 
 def _compare_engines(model: keras.Model, x: np.ndarray, expected: np.ndarray) -> None:
-    if importlib.util.find_spec("qsimcirq") is None:
-        print("  qsimcirq is not installed.")
+    if not importlib.util.find_spec("qsimcirq"):
+        print('engine="qsim": skipped, as qsimcirq is not installed')
     else:
         _compare('engine="qsim"', tfqnn.reconfigure(model, engine="qsim")(x), expected)
     if importlib.util.find_spec("tensorflow_quantum"):
