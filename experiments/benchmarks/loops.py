@@ -55,6 +55,7 @@ def _instruction_seconds(kind: str, *, scales: bool = False) -> float:
             "amplitudes": Action(tables.TURN_AMPLITUDES, cells[::2], factors),
             "paulis": Action(tables.TURN_PAULIS, cells[1:], factors),
             "planes": Action(tables.TURN_PLANES, cells, factors[:1]),
+            "diagonal": Action(tables.DIAGONAL, cells, matrix=np.diag([1, -1, -1, 1])),
             "matrix": Action(tables.MULTIPLY, cells, matrix=np.eye(4)[[0, 3, 1, 2]]),
         }[kind]
         return Move((first,) if kind == "amplitudes" else (first, second), [action])
@@ -134,6 +135,7 @@ LOOPS = {
     "A rotation about one axis": Loop(lambda: _instruction_seconds("planes"), 7),
     "A turn of Pauli expectations": Loop(lambda: _instruction_seconds("paulis"), 8),
     "A fixed matrix with one entry per row": Loop(lambda: _instruction_seconds("matrix"), 3),
+    "A fixed diagonal": Loop(lambda: _instruction_seconds("diagonal"), 3),
     "A Pauli string with X or Y": Loop(_string_seconds, 2),
     "A coefficient of the fold": Loop(_fold_seconds, 2),
 }

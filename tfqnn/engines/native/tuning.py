@@ -24,10 +24,11 @@ FEWEST_CHUNKS_PER_SUM, MOST_SUMS = 3, 16
 CYCLES_PER_MICROSECOND = 3000.0
 # An instruction on amplitudes lists two cells, and acts on their imaginary parts too.
 CYCLES_PER_CELL = {
-    tables.TURN_AMPLITUDES: 17.0,
+    tables.TURN_AMPLITUDES: 14.0,
     tables.TURN_PAULIS: 7.0,
     tables.TURN_PLANES: 5.0,
     tables.MULTIPLY: 7.0,
+    tables.DIAGONAL: 5.0,
     tables.EXCHANGE: 7.0,
     tables.SAVE: 10.0,
 }

@@ -109,7 +109,7 @@ class _Builder:
         """Tells whether the gate had a form that is quicker than its matrix."""
         qubits, tensor = gate.qubits, gate.matrix.reshape(2, 2, 2, 2)
         if gate.kind == CNOT.kind:
-            self._append(Move(qubits, is_cnot=True), *qubits)
+            self._append(Move(qubits, renamed={qubits[0]: qubits}), *qubits)
             return True
         if abs(gate.matrix - _SWAP).max() < ZERO:
             for pair in (qubits, qubits[::-1], qubits):

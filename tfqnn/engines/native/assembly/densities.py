@@ -13,7 +13,7 @@ import numpy as np
 import scipy.linalg
 
 from tfqnn.compiler.encodings import ZERO_STATE
-from tfqnn.compiler.paulis import transfer
+from tfqnn.compiler.paulis import ZERO, all_bits, transfer
 from tfqnn.compiler.program import Gate, Operation, Program, Rotation
 from tfqnn.compiler.readouts import X
 from tfqnn.engines.native.assembly.moves import (
@@ -27,7 +27,7 @@ from tfqnn.engines.native.assembly.moves import (
     plane_cells,
     split_phase,
 )
-from tfqnn.engines.native.loops.tables import MULTIPLY, TURN_PAULIS, TURN_PLANES
+from tfqnn.engines.native.loops.tables import DIAGONAL, MULTIPLY, TURN_PAULIS, TURN_PLANES
 
 
 @dataclass(eq=False)
@@ -65,6 +65,21 @@ def _widened(matrix: np.ndarray, own: Sequence[int], qubits: Sequence[int]) -> n
     return (
         whole.reshape([4] * 2 * len(qubits)).transpose(*order, *(len(qubits) + i for i in order)).reshape(whole.shape)
     )
+
+
+def _fixed_move(bits: tuple[int, ...], matrix: np.ndarray) -> Move:
+    """A Clifford gate with Pauli noise, such as a depolarized CNOT, only scales the strings and renames them."""
+    cells, present = cells_of(bits), abs(matrix) > ZERO
+    sources, alone = present.argmax(axis=1), 2 ** np.arange(len(bits))[::-1]
+    is_permutation = (present.sum(axis=0) == 1).all() and (present.sum(axis=1) == 1).all()
+    # Renaming can follow a permutation only if the sources of single bits add up to those of all.
+    if not is_permutation or (np.bitwise_xor.reduce(all_bits(len(bits)) * sources[alone], axis=1) != sources).any():
+        return Move(bits, [Action(MULTIPLY, cells, matrix=matrix)])
+    scales = matrix.sum(axis=0)
+    changed = np.flatnonzero(abs(scales - 1) > ZERO)
+    scaling = Action(DIAGONAL, [cells[index] for index in changed], matrix=np.diag(scales[changed]))
+    renamed = {bit: cells[sources[index]] for bit, index in zip(bits, alone, strict=True)}
+    return Move(bits, [scaling] if len(changed) else [], renamed)
 
 
 class PauliMoves:
@@ -129,7 +144,7 @@ class PauliMoves:
         for move in self._moves:
             bits = bits_of(move.qubits)
             if isinstance(move, _Fixed):
-                moves.append(Move(bits, [Action(MULTIPLY, cells_of(bits), matrix=move.matrix)]))
+                moves.append(_fixed_move(bits, move.matrix))
             elif isinstance(move, Move):
                 moves.append(move)
             elif factors := move.chain.factors:

@@ -20,7 +20,7 @@ from tfqnn.compiler.paulis import ZERO, as_masks, reduced
 from tfqnn.compiler.program import Operation, Program
 from tfqnn.compiler.readouts import X
 from tfqnn.engines.native.assembly.densities import PauliMoves, as_bits, completed
-from tfqnn.engines.native.assembly.moves import AXES, Action, Course, Entries, Move, Sources
+from tfqnn.engines.native.assembly.moves import AXES, Action, Cell, Course, Entries, Move, Sources
 from tfqnn.engines.native.loops import tables
 
 _ONE = 0  # the node
@@ -92,9 +92,13 @@ def _coordinates(qubit: int, encoding: Encoding, nodes: Nodes, moves: PauliMoves
     return [_Coordinate(node, index) for index, node in enumerate(waves)]
 
 
+def _mask(cell: Cell, bits: int) -> int:
+    return sum(2 ** (bits - 1 - bit) for bit in cell)
+
+
 def _changes(action: Action, bits: int) -> Iterator[int]:
     """The masks by which the action can change a Pauli string."""
-    masks = [sum(2 ** (bits - 1 - bit) for bit in cell) for cell in action.cells]
+    masks = [_mask(cell, bits) for cell in action.cells]
     if action.matrix is not None:
         yield from {masks[row] ^ masks[column] for row, column in np.argwhere(abs(action.matrix) > ZERO).tolist()}
     elif action.kind == tables.TURN_PLANES:
@@ -107,6 +111,7 @@ def _changes(action: Action, bits: int) -> Iterator[int]:
 def _reachable_changes(moves: Sequence[Move], starts: Sequence[int], bits: int) -> list[int]:
     """A basis of all that can tell a string with a coefficient from the first term."""
     masks = {mask for move in moves for action in move.actions for mask in _changes(action, bits)}
+    masks |= {_mask((bit,), bits) ^ _mask(cell, bits) for move in moves for bit, cell in move.renamed.items()}
     basis: list[int] = []
     for mask in sorted(masks.union(start ^ starts[0] for start in starts)):
         if rest := reduced(mask, basis):

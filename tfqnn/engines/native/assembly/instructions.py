@@ -9,10 +9,11 @@ from operator import xor
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 import scipy.sparse
 
 from tfqnn.compiler.paulis import ZERO
-from tfqnn.engines.native.assembly.moves import AXES, Action, Factor, cells_of
+from tfqnn.engines.native.assembly.moves import AXES, Action, Cell, Factor, cells_of
 from tfqnn.engines.native.assembly.staging import Exchange, Stage
 from tfqnn.engines.native.loops import tables
 
@@ -26,6 +27,10 @@ _FEWEST_SCALED_PAIRS = 16
 def records(rows: Sequence[dict[str, Any]], dtype: np.dtype) -> np.ndarray:
     """A table from its rows. A field that a row lacks is 0."""
     return np.array([tuple(row.get(name, 0) for name in dtype.names or ()) for row in rows], dtype)
+
+
+def _position(cell: Cell, flips: dict[int, int]) -> int:
+    return reduce(xor, map(flips.__getitem__, cell), 0)
 
 
 def _in_planes(action: Action, others: list[int]) -> tuple[Action, list[int]]:
@@ -89,7 +94,8 @@ class Writer:
             if self._imaginary is not None:  # a unitary
                 inverse, magnification = transpose, 1.0
             else:
-                magnification = float(np.linalg.cond(matrix))
+                # A diagonal leaves out its entries of 1, which count here too.
+                magnification = float(np.linalg.cond(scipy.linalg.block_diag(1, matrix)))
                 inverse = self._add_matrix(np.linalg.inv(matrix)) if magnification <= _MOST_MAGNIFICATION else -1
             self._known_matrices[key] = own, inverse, transpose, magnification
         return self._known_matrices[key]
@@ -110,7 +116,7 @@ class Writer:
             "count": 2 ** len(others),
             "strides": self.walk(sorted(flips[bit] for bit in others)),
             "size": len(action.cells),
-            "offsets": self._add_indices([reduce(xor, map(flips.__getitem__, cell), 0) for cell in action.cells]),
+            "offsets": self._add_indices([_position(cell, flips) for cell in action.cells]),
         }
         if action.matrix is not None:
             instruction |= self._multiplication(action.matrix, stage_cells)
@@ -137,12 +143,10 @@ class Writer:
             if isinstance(item, Exchange):
                 self._add_action(Action(tables.EXCHANGE, cells_of(item.qubits[::-1])), flips, others, tiles * size)
                 flips |= {new: flips.pop(old) for old, new in zip(item.qubits, item.arriving, strict=True)}
-            elif item.is_cnot:
-                control, target = item.qubits
-                flips[control] ^= flips[target]
             else:
                 for action in item.actions:
                     self._add_action(action, flips, [bit for bit in others if bit != self._imaginary], tiles * size)
+                flips |= {bit: _position(cell, flips) for bit, cell in item.renamed.items()}
         self.stages.append(
             {
                 "first": first,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import cmath
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
@@ -44,11 +44,17 @@ class Action(NamedTuple):
 
 @dataclass(eq=False)
 class Move:
-    """Actions on a few bits, which `Frontier` calls qubits. With `is_cnot`, the first bit flips the second instead."""
+    """Actions on a few bits, and then perhaps new names for the cells, which cost nothing.
+
+    Attributes:
+        qubits: The bits, under the name that `Frontier` asks for.
+        actions: In order.
+        renamed: The cell that from now on stands for a bit alone. A CNOT is {control: (control, target)}.
+    """
 
     qubits: tuple[int, ...]
     actions: Sequence[Action] = ()
-    is_cnot: bool = False
+    renamed: Mapping[int, Cell] = field(default_factory=dict)
 
 
 class Entries(NamedTuple):

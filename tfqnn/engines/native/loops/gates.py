@@ -221,6 +221,25 @@ def multiply(
 
 
 @compiled
+def multiply_diagonal(
+    tile: Pointer, count: int, strides: Pointer, offsets: Pointer, size: int, values: Pointer
+) -> None:
+    """As `multiply`, for a matrix that has only a diagonal."""
+    second, third, fourth, cell = strides[0], strides[0] ^ strides[1], strides[1], 0
+    for visited in range(4, count + 4, 4):
+        for row in range(size):
+            at, value = cell ^ offsets[row], filled(tile, values[row])
+            a, b, c, d = tile[at], tile[at ^ second], tile[at ^ third], tile[at ^ fourth]
+            tile[at], tile[at ^ second], tile[at ^ third], tile[at ^ fourth] = (
+                value * a,
+                value * b,
+                value * c,
+                value * d,
+            )
+        cell ^= fourth ^ strides[trailing_zeros(visited)]
+
+
+@compiled
 def exchange(tile: Pointer, count: int, strides: Pointer, offsets: Pointer, scratch: Pointer) -> None:
     """Swaps the bits that the lanes hold with as many of the tile's. It is its own inverse."""
     cell = 0

@@ -33,6 +33,16 @@ def _first_cell(tile: int, outer: int) -> int:
     return cell
 
 
+@inlined
+def _multiply(tape: Tape, step: np.record, matrix: int, tile: Pointer, scratch: Pointer) -> None:
+    strides, offsets = numbers(tape.indices, step.strides), numbers(tape.indices, step.offsets)
+    rows, columns, values = numbers(tape.row_starts, matrix), numbers(tape.columns, 0), numbers(tape.values, 0)
+    if step.kind == tables.DIAGONAL:
+        gates.multiply_diagonal(tile, step.count, strides, offsets, step.size, numbers(values, rows[0]))
+    else:
+        gates.multiply(tile, step.count, strides, offsets, step.size, rows, columns, values, scratch)
+
+
 @compiled
 def _forward(
     tape: Tape, stage: np.record, number: int, state: Pointer, turns: Pointer, tile: Pointer, saves: bool
@@ -53,13 +63,8 @@ def _forward(
             gates.turn_planes(tile, step.count, strides, offsets, turn)
         elif step.kind == tables.TURN_PAULIS:
             gates.turn_paulis(tile, step.count, strides, offsets, turn)
-        elif step.kind == tables.MULTIPLY:
-            rows, columns, values = (
-                numbers(tape.row_starts, step.matrix),
-                numbers(tape.columns, 0),
-                numbers(tape.values, 0),
-            )
-            gates.multiply(tile, step.count, strides, offsets, step.size, rows, columns, values, scratch)
+        elif step.kind == tables.MULTIPLY or step.kind == tables.DIAGONAL:
+            _multiply(tape, step, step.matrix, tile, scratch)
         elif step.kind == tables.EXCHANGE:
             gates.exchange(tile, step.count, strides, offsets, scratch)
         elif saves:
@@ -90,12 +95,10 @@ def _backward(
             gates.unturn_planes(tile, gradient, step.count, strides, offsets, turn, own)
         elif step.kind == tables.TURN_PAULIS:
             gates.unturn_paulis(tile, gradient, step.count, strides, offsets, turn, own)
-        elif step.kind == tables.MULTIPLY:
-            columns, values = numbers(tape.columns, 0), numbers(tape.values, 0)
+        elif step.kind == tables.MULTIPLY or step.kind == tables.DIAGONAL:
             for part, matrix in ((tile, step.inverse), (gradient, step.transpose)):
                 if matrix >= 0:
-                    rows = numbers(tape.row_starts, matrix)
-                    gates.multiply(part, step.count, strides, offsets, step.size, rows, columns, values, scratch)
+                    _multiply(tape, step, matrix, part, scratch)
         elif step.kind == tables.EXCHANGE:
             for part in (tile, gradient):
                 gates.exchange(part, step.count, strides, offsets, scratch)

@@ -16,8 +16,8 @@ def _record(integers: str, reals: str = "") -> np.dtype:
 
 
 # The kinds of instruction. Each acts on `size` cells, at `offsets` from each cell of its walk.
-TURN_AMPLITUDES, TURN_PAULIS, TURN_PLANES, MULTIPLY, EXCHANGE, SAVE = range(6)
-# `turn` serves the first three kinds, the matrices MULTIPLY, and `place` SAVE. An `inverse` of -1 is none.
+TURN_AMPLITUDES, TURN_PAULIS, TURN_PLANES, MULTIPLY, DIAGONAL, EXCHANGE, SAVE = range(7)
+# `turn` serves the first three kinds, the matrices the next two, and `place` SAVE. An `inverse` of -1 is none.
 INSTRUCTION = _record("kind count strides size offsets turn matrix inverse transpose place")
 # Instructions `first` to `end` run on each of `tiles` parts of the state, which differ in the bits of `outer`. A tile
 # has `size` cells, of which `loaded` exist before the stage. The two walks pair its cells with the state's afterwards.
