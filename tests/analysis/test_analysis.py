@@ -218,8 +218,43 @@ def test_layer_is_drawn_as_written_or_as_run():
     written, run = (
         [text.get_text() for text in analysis.plot_circuit(layer, x).texts[1:]] for x in (None, [np.pi / 2])
     )
-    assert written == ["Ry(x0)", "Rx(w0)"]
-    assert run == ["Ry(0.5π)", "BF(0.1)", "Rx(0)", "BF(0.1)"]
+    assert written == ["Ry(x0)", "Rx(w0)", "Z", "output 0: mean of Z(q(0))"]
+    assert run == ["Ry(0.5π)", "BF(0.1)", "Rx(0)", "BF(0.1)", "Z", "output 0: mean of Z(q(0))"]
+
+
+@pytest.mark.parametrize(
+    ("options", "boxes", "caption"),
+    [
+        (
+            {"observables": [cirq.Z(A) - 0.5 * cirq.X(A) * cirq.Y(C), cirq.ProjectorString({C: 1})]},
+            {"X,Z": 0, "Y,|1⟩⟨1|": 2},
+            ["output 0: mean of Z(q(0)) - 0.5 X(q(0)) Y(q(2))", "output 1: mean of |1⟩⟨1|(q(2))"],
+        ),
+        ({"readout": "probabilities", "readout_qubits": [B]}, {"P": 1}, ["output: probabilities of q(1)"]),
+    ],
+)
+def test_drawing_shows_what_is_read_and_a_legend(options, boxes, caption):
+    layer = PQC(**options)
+    layer.build((None, 3))
+    ax = analysis.plot_circuit(layer)
+    heights = {text.get_text(): text.get_position()[1] for text in ax.texts}
+    assert boxes.items() <= heights.items()
+    assert list(heights)[-len(caption) :] == caption
+    assert [text.get_text() for text in ax.get_legend().texts] == ["feature", "weight", "fixed", "read"]
+
+
+def test_a_band_has_only_the_wires_that_it_uses():
+    ax = analysis.plot_circuit(cirq.Circuit(cirq.CNOT(A, B), [cirq.CZ(A, C) ** 0.5] * 20), width=4)
+    names = [text.get_text() for text in ax.texts]
+    assert names.count("q(1)") == 1 < names.count("q(0)") == names.count("q(2)")
+    assert names.count("Z^0.5") == 20
+
+
+def test_three_channels_are_drawn_in_colour():
+    image = np.random.default_rng(0).integers(0, 256, (4, 4, 3))
+    image[0, 0] = 255, 0, 0
+    shown = analysis.plot_feature_maps(keras.layers.Conv2D(2, 2), image).axes[0].images[0]
+    np.testing.assert_allclose(shown.get_array(), image / 255, atol=1e-6)
 
 
 @pytest.mark.parametrize("functional", [False, True])

@@ -38,12 +38,19 @@ def _channels(batch: Any, layer: keras.layers.Layer) -> np.ndarray:
     return np.moveaxis(image, -1, 0) if layer.data_format == "channels_last" else image
 
 
+def _in_colour(channels: np.ndarray) -> np.ndarray:
+    """Red, green and blue on one scale from 0 to 1, since pixels may run to 1, to 255 or to pi."""
+    low = min(np.nanmin(channels), 0)
+    return np.moveaxis((channels - low) / (np.nanmax(channels) - low or 1), 0, -1)
+
+
 def plot_feature_maps(model_or_layer: keras.layers.Layer, image: Any) -> Figure:
     """Shows an image, and below it every filter's output for each convolution. A layer's maps share a colour scale.
 
     Args:
         model_or_layer: A `QFEConv2D` or `Conv2D`, or a Sequential or functional model that holds some.
         image: One input, without the batch axis. An array of (height, width) is given one channel.
+            Three channels are drawn as red, green and blue.
 
     Example:
         >>> figure = plot_feature_maps(QFEConv2D(3, 2), np.eye(6))
@@ -66,7 +73,8 @@ def plot_feature_maps(model_or_layer: keras.layers.Layer, image: Any) -> Figure:
             "`model_or_layer` shows no QFEConv2D or Conv2D. If one is inside a subclassed model, give that layer."
         )
 
-    groups = [("input", image[None] if image.ndim == 2 else _channels(batch, found[0][0]), "gray")]
+    pixels = image[None] if image.ndim == 2 else _channels(batch, found[0][0])
+    groups = [("input", _in_colour(pixels)[None] if len(pixels) == 3 else pixels, "gray")]
     groups += [(layer.name, _channels(outputs, layer), "viridis") for layer, outputs in found]
     columns = min(_COLUMNS, max(len(maps) for _, maps, _ in groups))
     rows = [-(-len(maps) // columns) for _, maps, _ in groups]
@@ -80,5 +88,6 @@ def plot_feature_maps(model_or_layer: keras.layers.Layer, image: Any) -> Figure:
             ax.set_axis_off()
         for ax, values in zip(axes, maps, strict=False):
             shown = ax.imshow(values, cmap=palette, vmin=maps.min(), vmax=maps.max())
-        panel.colorbar(shown, ax=axes, aspect=12 * count).ax.tick_params(labelsize=8)
+        if maps.ndim == 3:  # a picture in colour has no scale
+            panel.colorbar(shown, ax=axes, aspect=12 * count).ax.tick_params(labelsize=8)
     return figure
