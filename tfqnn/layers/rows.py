@@ -116,6 +116,7 @@ class DenseLike(QuantumLayer):
             else:
                 check_real(self, tensor.dtype)
 
+    @tf.autograph.experimental.do_not_convert
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Without inputs, runs a circuit that has none, and gives a batch of one."""
         if not args and "inputs" not in kwargs:

@@ -52,7 +52,7 @@ def pauli_terms(observable: Observable) -> Iterator[tuple[Mapping[cirq.Qid, cirq
     """Each Pauli string, and its coefficient."""
     for term in observable:
         if isinstance(term, cirq.PauliString):
-            yield dict(term.items()), term.coefficient.real
+            yield dict(term.items()), complex(term.coefficient).real
             continue
         # |0><0| is (I + Z) / 2, and |1><1| is (I - Z) / 2.
         bits = term.projector_dict

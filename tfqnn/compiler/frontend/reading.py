@@ -85,7 +85,8 @@ class Reading:
         return reading
 
     def too_large(self, memory: str) -> ValueError:
-        remedy = "Use fewer qubits" if self.kind == "state_vector" else "Name fewer in `readout_qubits`"
+        remedies = {"state_vector": "Use fewer qubits", "samples": "Use fewer `readout_qubits` or `shots`"}
+        remedy = remedies.get(self.kind, "Name fewer in `readout_qubits`")
         return ValueError(
             f'readout="{self.kind}" on {len(self.qubits)} qubits is too large: the memory that it needs is {memory}. '
             f"{remedy}, or read expectations."
