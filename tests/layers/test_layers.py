@@ -301,7 +301,7 @@ class _Opaque(cirq.testing.SingleQubitGate):
         (lambda: CircuitLayer(ROTATIONS, {X}, cirq.Z(QUBIT)), TypeError, "ordered list"),
         (lambda: CircuitLayer(ROTATIONS, [X], cirq.Z(QUBIT), weight_symbols=[]), ValueError, r"\['w'\] are unbound"),
         (lambda: CircuitLayer(ROTATIONS, [X], cirq.Z(QUBIT), weight_symbols=[X, W]), ValueError, "stand in both"),
-        (lambda: PQC(cirq.Circuit(cirq.X(QUBIT).with_classical_controls("m"))), ValueError, "`ansatz`.*classical"),
+        (lambda: PQC(cirq.Circuit(cirq.KrausChannel([np.eye(2)], key="k")(QUBIT))), ValueError, "`ansatz`.*no `key`"),
         (lambda: CircuitLayer(ROTATIONS + _Opaque().on(QUBIT), [X], cirq.Z(QUBIT)), ValueError, "Cannot simulate"),
         (lambda: CircuitLayer(ROTATIONS, [X], 1j * cirq.Z(QUBIT)), ValueError, "`observables` must be Hermitian"),
         (lambda: CircuitLayer(ROTATIONS, [X], []), ValueError, "`observables` is empty"),

@@ -325,3 +325,17 @@ def test_a_saved_key_is_never_evaluated(tmp_path):
     outputs = reloaded(layer_of(circuit, cirq.Z(C)))(ROW)
     np.testing.assert_allclose(outputs, layer_of(circuit_of("key"), cirq.Z(C))(ROW), atol=1e-6)
     assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize(
+    ("operation", "message"),
+    [
+        (cirq.rx(sympy.Add(*sympy.symbols("a:300")))(A).controlled_by(*cirq.LineQubit.range(1, 10)), "controls"),
+        (cirq.rx(sympy.gamma(sympy.Add(*sympy.symbols("a:300"))))(A), "`gamma`"),
+    ],
+    ids=["gate", "angle"],
+)
+def test_a_refusal_cuts_a_long_operation_short(operation, message):
+    with pytest.raises(ValueError, match=message) as refusal:
+        CircuitLayer(cirq.Circuit(operation))
+    assert len(str(refusal.value)) < 600

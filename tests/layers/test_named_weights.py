@@ -100,6 +100,21 @@ def test_a_natural_gradient_leaves_frozen_weights_out_of_the_metric():
         np.testing.assert_allclose(np.concatenate(gradients(layer)), expected, atol=1e-4)
 
 
+def test_rotosolve_moves_a_group_and_leaves_a_frozen_kernel():
+    layer = built(weight_groups={"a": [W2]})
+    layer.set_values(VALUES)
+    layer.kernel.trainable = False
+    model = keras.Sequential([keras.Input((1,)), layer])
+    model.compile(loss=lambda _, outputs: outputs)
+    result = tfqnn.minimize(model, ROWS[:1], ROWS[:1], method="rotosolve")
+    # The control of the CNOT is best at 0 or at 1, where it leaves Z alone or flips it.
+    ends = [
+        cirq.Simulator().simulate_expectation_values(CIRCUIT, cirq.Z(A), VALUES | {"x": 0.3, "w2": w})[0].real
+        for w in (0, np.pi)
+    ]
+    assert result.fun == pytest.approx(min(ends), abs=1e-4) and layer.get_values()["w0"] == np.float32(0.4)
+
+
 def test_a_convolution_has_a_value_per_channel_and_filter():
     images = np.random.default_rng(0).normal(size=(1, 1, 3, 2))
     whole, grouped = (QFEConv2D(3, (1, 2), seed=0, weight_groups=groups) for groups in (None, {"a": ["w2", "w0"]}))

@@ -62,7 +62,14 @@ def test_add_noise_shares_channels_and_passes_the_users_through():
 
 @pytest.mark.parametrize(
     "op",
-    [cirq.H(A), cirq.CZ(A, B), cirq.CNOT(A, C), cirq.Z(cirq.LineQubit(15)), cirq.X(cirq.q("a")), cirq.measure(A)],
+    [
+        cirq.H(A),
+        cirq.CZ(A, B),
+        cirq.CNOT(A, C),
+        cirq.Z(cirq.LineQubit(15)),
+        cirq.X(cirq.q("a")),
+        cirq.PauliMeasurementGate([cirq.X], "m").on(A),
+    ],
     ids=str,
 )
 def test_add_noise_refuses_what_is_not_native(op):

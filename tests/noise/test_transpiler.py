@@ -164,7 +164,7 @@ def test_channels_keep_their_place_and_follow_their_qubits():
         ([0, 1, 3], ring(3), "device qubits 0 and 3, which no path of working gates joins"),
         (None, ring(3), r"groups of \[3\] qubits.*connected groups have \[2, 2\]"),
         (None, ring(4), "`qubits` must list each qubit of the circuit"),
-        (None, cirq.Circuit(cirq.measure(Q[0])), "neither a unitary gate nor a channel"),
+        (None, cirq.Circuit(cirq.PauliMeasurementGate([cirq.X], "m").on(Q[0])), "neither a unitary gate nor a channel"),
         (None, cirq.Circuit(cirq.ISWAP(*Q[:2]) ** X), "write it with `cirq.rx`"),
     ],
 )

@@ -67,7 +67,7 @@ def _frequencies(layer: DenseLike, row: np.ndarray, feature: int) -> np.ndarray:
     probe = Probe(layer.simulation)
     template, rates = probe.template, None
     if not template.preparation_moments:
-        values = [*row.tolist(), *layer.kernel.numpy().tolist()]
+        values = [*row.tolist(), *layer.joined_weights().numpy().tolist()]
         names = (*template.input_symbols, *template.weight_symbols)
         rates = probe.rates(template.input_symbols[feature], dict(zip(names, values, strict=True)))
     if rates is None:

@@ -114,7 +114,8 @@ class NamedWeights(keras.layers.Layer):
         self._circuit_variables = list(map(add, [_KERNEL, *groups], self._grouping.positions))
         self.kernel = self._circuit_variables[0]
 
-    def _variables_and_positions(self) -> list[tuple[keras.Variable, list[int]]]:
+    def variables_and_positions(self) -> list[tuple[keras.Variable, list[int]]]:
+        """`kernel` and each group's variable, with where the entries of its last axis stand in `weight_symbols`."""
         if not self._circuit_variables:
             raise ValueError(
                 f"The layer {self.name!r} is not built yet. Call it once, or give its model a keras.Input."
@@ -126,18 +127,18 @@ class NamedWeights(keras.layers.Layer):
         """The names of the weights. Without `weight_groups`, they are in the order of `kernel`'s last axis."""
         if not self._circuit_variables and (given := getattr(self, "_given", None)) is not None:
             return given.template.weight_symbols
-        self._variables_and_positions()
+        self.variables_and_positions()
         return self._grouping.names
 
     @property
     def weight_groups(self) -> dict[str, keras.Variable]:
         """Each group's variable, by its name. Its last axis has the group's symbols, in the order given."""
-        variables = [variable for variable, _ in self._variables_and_positions()]
+        variables = [variable for variable, _ in self.variables_and_positions()]
         return dict(zip(self._grouping.groups, variables[1:], strict=True))
 
     def joined_weights(self) -> tf.Tensor:
         """The values of all `weight_symbols` in one tensor, through which gradients reach every variable."""
-        parts = [tf.convert_to_tensor(variable) for variable, _ in self._variables_and_positions()]
+        parts = [tf.convert_to_tensor(variable) for variable, _ in self.variables_and_positions()]
         if len(parts) == 1:
             return parts[0]
         order = np.argsort([position for positions in self._grouping.positions for position in positions])
@@ -149,7 +150,7 @@ class NamedWeights(keras.layers.Layer):
         """Those of the weights that stay put while others of the layer train."""
         if not self._grouping.groups or not any(variable.trainable for variable in self._circuit_variables):
             return ()
-        parts = self._variables_and_positions()
+        parts = self.variables_and_positions()
         return tuple(position for variable, positions in parts if not variable.trainable for position in positions)
 
     def get_values(self) -> dict[str, Any]:
@@ -166,7 +167,7 @@ class NamedWeights(keras.layers.Layer):
         positions = _positions(names, self.weight_symbols, "mapping")
         for name, position, value in zip(names, positions, given.values(), strict=True):
             values[..., position] = _as_value(name, value, values.shape[:-1])
-        for variable, own in self._variables_and_positions():
+        for variable, own in self.variables_and_positions():
             variable.assign(values[..., own])
 
     def get_config(self) -> Config:

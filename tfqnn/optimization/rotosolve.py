@@ -64,10 +64,11 @@ def _spectra(objective: Objective) -> list[Spectrum]:
     """One for each entry of the weight vector."""
     by_variable: dict[int, list[Spectrum]] = {}
     for layer in quantum_layers(objective.model):
-        if layer.built and layer.kernel.trainable:
-            probe = Probe(layer.simulation)
-            spectra = [_spectrum(probe, symbol) for symbol in probe.template.weight_symbols]
-            by_variable[id(layer.kernel)] = spectra * math.prod(layer.kernel.shape[:-1])
+        for variable, positions in layer.variables_and_positions() if layer.built else ():
+            if variable.trainable:
+                probe = Probe(layer.simulation)
+                spectra = [_spectrum(probe, probe.template.weight_symbols[position]) for position in positions]
+                by_variable[id(variable)] = spectra * math.prod(variable.shape[:-1])
     variables = objective.weights.variables
     if others := [variable.path for variable in variables if id(variable) not in by_variable]:
         raise ValueError(

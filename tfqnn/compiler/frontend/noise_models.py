@@ -92,7 +92,7 @@ def without_noise_after(
         allowed[operation.qubits[0]] -= 1
         return allowed[operation.qubits[0]] >= 0
 
-    return cirq.Circuit.from_moments(*(cirq.Moment(filter(is_in_time, moment)) for moment in noisy))
+    return cirq.Circuit.from_moments(*([op for op in moment if is_in_time(op)] for moment in noisy))
 
 
 def _errors_within(measurement: cirq.Operation) -> list[cirq.Operation]:

@@ -89,7 +89,8 @@ class _Separation:
 
     def __call__(self, operation: cirq.Operation) -> cirq.OP_TREE:
         if isinstance(subcircuit := operation.untagged, cirq.CircuitOperation):
-            return cirq.CircuitOperation(rewritten(unrolled(subcircuit), self).freeze()).with_tags(*operation.tags)
+            body = rewritten(unrolled(subcircuit), self).freeze()
+            return cirq.CircuitOperation(body, use_repetition_ids=False).with_tags(*operation.tags)
         if operation.classical_controls:
             return under_conditions_of(operation, self(operation.untagged.without_classical_controls()))
         if not cirq.is_parameterized(operation):
