@@ -31,12 +31,13 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-benchmark: .venv/installed .venv-peers/installed .release/tfqnn
+benchmark: .venv/installed .venv-peers/installed .venv-kernel-peers/installed .release/tfqnn
 	$(BIN)/python -m experiments.benchmarks ratios
 	$(BIN)/python -m experiments.benchmarks survey
 	$(BIN)/python -m experiments.benchmarks growth
 	$(BIN)/python -m experiments.benchmarks loops
 	$(BIN)/python -m experiments.benchmarks features
+	$(BIN)/python -m experiments.benchmarks kernels
 
 .venv/installed: setup.py constraints.txt
 	$(PYTHON) -m venv .venv
@@ -52,6 +53,12 @@ benchmark: .venv/installed .venv-peers/installed .release/tfqnn
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install pennylane==0.45.1 pennylane-lightning==0.45.0 tensorcircuit-ng==1.11.0 jax==0.10.2 \
 		mindquantum==0.12.0
+	touch $@
+
+.venv-kernel-peers/installed: Makefile
+	$(PYTHON) -m venv .venv-kernel-peers
+	.venv-kernel-peers/bin/pip install qiskit==2.6.3 qiskit-machine-learning==0.9.1 squlearn==0.12.0 qulacs==0.6.14 \
+		pennylane==0.45.1 pennylane-lightning==0.45.0
 	touch $@
 
 # Release 0.3.0, which the benchmark times as it does another library.

@@ -1,4 +1,4 @@
-"""`python -m experiments.benchmarks ratios | survey | growth | loops | features | report`, on an idle machine."""
+"""`python -m experiments.benchmarks ratios | survey | growth | loops | features | kernels | report`, when idle."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from experiments import markdown
-from experiments.benchmarks import growth, loops, ratios, survey
-from experiments.benchmarks.workers import ROOT, Workers, ask, describe_cpu
+from experiments.benchmarks import growth, kernels, loops, ratios, survey
+from experiments.benchmarks.workers import KERNEL_PYTHON, ROOT, Workers, ask, describe_cpu
 from experiments.store import Row
 
 FOLDER = Path(__file__).parent
@@ -25,13 +25,20 @@ def _loop(name: str, workers: Workers) -> list[Row]:
     return [workers.call("tfqnn", "loops.measure", name)]
 
 
-_RUNS = {"ratios": ratios.run, "survey": survey.run, "growth": growth.run, "loops": _loop, "features": _feature}
+_RUNS = {
+    "ratios": ratios.run,
+    "survey": survey.run,
+    "growth": growth.run,
+    "loops": _loop,
+    "features": _feature,
+    "kernels": kernels.run,
+}
 
 
 def _choose(command: str, wanted: Sequence[str]) -> list[str]:
     """Workloads are chosen by their names, and the other jobs by phrases in theirs."""
     workloads = {"ratios": list(ratios.CONTESTS), "survey": list(survey.ENTRIES)}
-    jobs = {"growth": list(growth.JOBS), "loops": list(loops.LOOPS)}
+    jobs = {"growth": list(growth.JOBS), "loops": list(loops.LOOPS), "kernels": list(kernels.JOBS)}
     known = workloads.get(command) or jobs.get(command) or ask("features")
     chosen = []
     for word in wanted:
@@ -81,6 +88,7 @@ def _report() -> None:
         "survey times": survey.time_table(_stored("survey")),
         "growth": growth.table(_stored("growth")),
         "loops": loops.table(_stored("loops")),
+        "kernels": kernels.table(_stored("kernels")),
         "features": markdown.table(["What", "ms, or MiB"], features),
     }
     page = PAGE.read_text(encoding="utf-8")
@@ -95,9 +103,10 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="the workloads, or phrases in the other jobs' names; by default all")
     parser.add_argument("--peer-python", type=Path, default=ROOT / ".venv-peers/bin/python", help="has the rivals")
     parser.add_argument("--release", type=Path, default=ROOT / ".release", help="holds tfqnn 0.3.0")
+    parser.add_argument("--kernel-python", type=Path, default=KERNEL_PYTHON, help="has the rivals' kernels")
     arguments = parser.parse_args()
     names = [] if arguments.command == "report" else _choose(arguments.command, arguments.names)
-    workers = Workers(arguments.peer_python, arguments.release)
+    workers = Workers(arguments.peer_python, arguments.release, arguments.kernel_python)
     try:
         failed = _run(arguments.command, names, workers)
     finally:

@@ -17,6 +17,7 @@ from typing import Any
 from experiments.benchmarks.timing import find
 
 ROOT = Path(__file__).parents[2]
+KERNEL_PYTHON = ROOT / ".venv-kernel-peers/bin/python"
 _PATIENCE_S = 900
 _PEERS = ("pennylane", "tensorcircuit", "mindquantum")
 # Numba takes the host's features unless it is given others, whatever the CPU's name.
@@ -32,9 +33,9 @@ def describe_cpu() -> dict[str, Any]:
     return {"cpu": name[1] if name else platform.processor(), "vector_bits": bits}
 
 
-def ask(module: str, *arguments: str, **environment: str) -> Any:
+def ask(module: str, *arguments: str, python: Path | None = None, **environment: str) -> Any:
     """What a module prints last, in a fresh process: for jobs that measure memory or change TensorFlow's devices."""
-    command = [sys.executable, "-m", f"experiments.benchmarks.{module}", *arguments]
+    command = [str(python or sys.executable), "-m", f"experiments.benchmarks.{module}", *arguments]
     variables = os.environ | environment
     result = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, env=variables, timeout=_PATIENCE_S)
     if result.returncode:
@@ -83,9 +84,11 @@ class Workers:
     Args:
         peer_python: The interpreter that has PennyLane, TensorCircuit and MindQuantum.
         release: The folder that holds the `tfqnn` package of the release that we compare with.
+        kernel_python: The interpreter that has Qiskit ML, sQUlearn and PennyLane.
     """
 
-    def __init__(self, peer_python: Path, release: Path) -> None:
+    def __init__(self, peer_python: Path, release: Path, kernel_python: Path = KERNEL_PYTHON) -> None:
+        self.kernel_python = kernel_python.absolute()
         self._peer_python, self._release = peer_python.absolute(), release.absolute()
         self._running: dict[str, _Worker] = {}
 

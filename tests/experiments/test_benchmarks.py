@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from experiments.benchmarks import ratios, survey
+from experiments.benchmarks import kernels, ratios, survey
 from experiments.benchmarks.tensorflow_steps import tfq_steps, tfqnn_steps
 from experiments.benchmarks.workers import Workers
 from experiments.benchmarks.workloads import WORKLOADS
@@ -101,3 +101,8 @@ def test_the_release_runs_from_its_own_folder_and_a_failed_worker_is_replaced(tm
         assert workers.call("release", "ratios.figure", 1234.5) == "1,230"
     finally:
         workers.stop()
+
+
+def test_the_kernel_is_that_of_qiskit_squlearn_and_pennylane():
+    gram = kernels.LIBRARIES["tfqnn"].make(8)(kernels.features(8, 4))
+    np.testing.assert_allclose(gram[0], [1, 0.5934713, 0.6386513, 0.3882231], atol=1e-5)
