@@ -17,7 +17,7 @@ LEVELS = [
     ({"engines"}, ("keras",)),
     ({"layers", "activations"}, ()),
     ({"models"}, ()),
-    ({"datasets", "callbacks", "optimization"}, ()),
+    ({"datasets", "callbacks", "kernels", "optimization"}, ()),
     ({"analysis"}, ()),
     ({"tuning", "estimators"}, ()),
     ({"__init__"}, ()),

@@ -6,7 +6,7 @@ The packages stand in levels, each importing only those below it. `tests/test_ar
 import importlib
 from types import ModuleType
 
-from tfqnn import activations, circuits, datasets, layers, models, noise
+from tfqnn import activations, circuits, datasets, kernels, layers, models, noise
 from tfqnn.engines.external.target_sampler import TargetSampler
 from tfqnn.engines.options import SPSA, NaturalGradient
 from tfqnn.layers.reconfiguration import reconfigure
@@ -25,6 +25,7 @@ __all__ = [
     "circuits",
     "datasets",
     "estimators",
+    "kernels",
     "layers",
     "minimize",
     "models",

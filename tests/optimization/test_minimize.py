@@ -65,6 +65,15 @@ def test_rotosolve_solves_a_squared_error_in_one_sweep(head):
     assert tfqnn.minimize(model, X, y, "rotosolve", options={"maxiter": 1}).fun < 1e-10
 
 
+def test_rotosolve_knows_each_group_of_weights_and_leaves_a_frozen_one():
+    circuit = cirq.Circuit(cirq.ry(3 * u).on(a), cirq.ry(v).on(b), cirq.rx(w).on(b))
+    layer = CircuitLayer(circuit, [], cirq.Z(a) + cirq.Z(b), weight_groups={"fast": [u], "held": [w]})
+    layer.build((1, 0))
+    layer.set_values({w: 1.0})
+    layer.weight_groups["held"].trainable = False
+    assert tfqnn.minimize(layer, method="rotosolve", options={"maxiter": 1}).fun == pytest.approx(-1 - np.cos(1), 1e-5)
+
+
 def test_rotosolve_works_from_shots():
     layer = energy_layer(shots=20_000)
     tfqnn.minimize(layer, method="rotosolve")

@@ -109,13 +109,14 @@ def fourier_spectrum(model: keras.layers.Layer, x: Any = None, feature: int = 0)
         [-2.0, -1.0, 0.0, 1.0, 2.0]
     """
     before, layer, after = _split(model)
+    if layer.input_state or layer.readout not in ("expectations", "probabilities"):
+        raise ValueError('The quantum layer must take real features, and read "expectations" or "probabilities".')
     if x is None and not layer.built:
         raise ValueError("`model` is not built yet. Give one row of features as `x`.")
     row = np.zeros(layer.input_spec.axes[-1]) if x is None else _through(before, np.asarray(x, float)[None])[0]
     if row.ndim != 1 or not np.isfinite(row).all():
         raise ValueError(f"`x` must be one row of finite features, such as x_train[0]. Received shape {np.shape(x)}")
-    if np.iscomplexobj(_through([layer], row[None])):  # which also builds it, or checks the number of features
-        raise ValueError('`model` must have real outputs. Use readout="expectations" or "probabilities".')
+    layer(row[None])  # builds it, or checks the number of features
     feature = integer(feature, "feature", 0, len(row) - 1)
     frequencies = _frequencies(layer, row, feature)
 

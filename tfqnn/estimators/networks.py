@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-from numbers import Real
 from typing import Any, Self
 
 import cirq
@@ -17,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tfqnn.checks import check_count, invalid
 from tfqnn.estimators.sharing import check_same_circuit, frozen, seed_from, shared
-from tfqnn.estimators.training import Trainer
+from tfqnn.estimators.training import Trainer, check_schedule
 from tfqnn.models.networks import tabular_network
 
 
@@ -50,9 +48,7 @@ class _QuantumNetwork(BaseEstimator):
 
     def _train(self, x: np.ndarray, y: np.ndarray, outputs: int, classifies: bool) -> None:
         check_count("epochs", self.epochs)
-        check_count("batch_size", self.batch_size)
-        if not isinstance(self.learning_rate, Real) or not 0 < self.learning_rate < math.inf:
-            raise invalid("learning_rate", "a positive number, such as 0.05", self.learning_rate)
+        check_schedule(self.batch_size, self.learning_rate)
         if self.reupload not in (True, False):
             raise invalid("reupload", "True or False", self.reupload)
         settings = frozen(self.get_params(deep=False))

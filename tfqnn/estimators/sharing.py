@@ -39,7 +39,8 @@ def _kept(make: Callable[..., Any], builders: tuple[Any, ...], /, **settings: An
 def shared(make: Callable[..., Made], settings: Mapping[str, Any]) -> Made:
     """What `make(**settings)` gave before, or gives now."""
     # A name can be registered again, for another circuit.
-    builders = ANSATZ_REGISTRY.resolve(settings["ansatz"]), ENCODING_REGISTRY.resolve(settings["encoding"])
+    choices = ((ANSATZ_REGISTRY, settings["ansatz"]), (ENCODING_REGISTRY, settings["encoding"]))
+    builders = tuple(registry.resolve(choice) for registry, choice in choices if isinstance(choice, str))
     try:
         hash((*builders, *settings.values()))
     except TypeError:

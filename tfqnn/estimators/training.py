@@ -3,17 +3,36 @@
 from __future__ import annotations
 
 import threading
+from numbers import Real
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from tfqnn.checks import check_count, invalid
 from tfqnn.layers.saving.weight_files import mark_of
 from tfqnn.models.networks import tabular_network
 
 Weights = list[np.ndarray]
 _ROWS_PER_PREDICTION = 1024
+
+
+def check_schedule(batch_size: Any, learning_rate: Any) -> None:
+    check_count("batch_size", batch_size)
+    if not isinstance(learning_rate, Real) or not 0 < learning_rate < np.inf:
+        raise invalid("learning_rate", "a positive number, such as 0.05", learning_rate)
+
+
+def redraw_kernel(layer: keras.layers.Layer, rng: np.random.Generator) -> None:
+    """From the layer's own initializer, with another seed."""
+    config = layer.kernel_initializer.get_config() | {"seed": int(rng.integers(2**30))}
+    layer.kernel.assign(type(layer.kernel_initializer).from_config(config)(layer.kernel.shape, layer.kernel.dtype))
+
+
+def shuffled_batches(rows: int, batch_size: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """One epoch's row numbers. Keras would shuffle by the global seed."""
+    return np.split(rng.permutation(rows), range(batch_size, rows, batch_size))
 
 
 class Trainer:
@@ -51,8 +70,7 @@ class Trainer:
             variable.assign(np.zeros(variable.shape))
         self._optimizer.learning_rate = learning_rate
         for layer in (self._quantum, self._dense):
-            config = layer.kernel_initializer.get_config() | {"seed": int(rng.integers(2**30))}
-            layer.kernel.assign(type(layer.kernel_initializer).from_config(config)(layer.kernel.shape))
+            redraw_kernel(layer, rng)
         self._quantum.seed_generator.restart(int(rng.integers(2**30)))
 
     def fit(
@@ -65,7 +83,7 @@ class Trainer:
             self._start_afresh(learning_rate, rng)
             self._scaling.adapt(x)
             for _ in range(epochs):
-                batches = np.split(rng.permutation(len(x)), range(batch_size, len(x), batch_size))
+                batches = shuffled_batches(len(x), batch_size, rng)
                 losses.append(sum(float(self._step(x[rows], y[rows])) for rows in batches) / len(x))
             return self._model.get_weights(), losses
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from math import pi
+from math import inf, pi
+from numbers import Real
 from typing import Any
 
 import cirq
 import keras
 import numpy as np
 
-from tfqnn.checks import check_count
+from tfqnn.checks import check_count, invalid
 from tfqnn.circuits.encodings import AMPLITUDE
 from tfqnn.layers import PQC, QENN, AngleScaling, QFEConv2D
 from tfqnn.models.stack import CHANNELS_LAST, Stack
@@ -26,6 +27,7 @@ OBSERVABLES: dict[str, Callable[[Qubits], Sequence[Qubits]]] = {
 }
 # The encodings whose inputs are not angles.
 _UNIT_ENCODINGS = ("rx_pi", "ry_pi", "arcsin", AMPLITUDE)
+_ONE_AXIS_ENCODINGS = ("rx", "ry", "rx_pi", "ry_pi")
 # Keeps the default cheap however many features there are, even under exact noise.
 _MOST_DEFAULT_QUBITS = 8
 
@@ -45,9 +47,19 @@ def _width(encoding: Any, features: int) -> int:
     return max(1, (features - 1).bit_length()) if encoding == AMPLITUDE else features
 
 
-def _scaled_stack(name: str, input_shape: Sequence[int], encoding: Any, options: dict[str, Any]) -> Stack:
+def _qubit_count(qubits: int | None, encoding: Any, features: int) -> int:
+    if qubits is None:
+        return _width(encoding, features) if encoding == AMPLITUDE else min(features, _MOST_DEFAULT_QUBITS)
+    check_count("qubits", qubits)
+    return qubits
+
+
+def _scaled_stack(
+    name: str, input_shape: Sequence[int], encoding: Any, options: dict[str, Any], bandwidth: float = 1.0
+) -> Stack:
     stack = Stack(name, input_shape, options)
-    stack.add_scaling(AngleScaling(high=1.0 if encoding in _UNIT_ENCODINGS else pi, clip=encoding == "arcsin"))
+    high = bandwidth * (1.0 if encoding in _UNIT_ENCODINGS else pi)
+    stack.add_scaling(AngleScaling(high=high, clip=encoding == "arcsin", dtype=options.get("dtype")))
     return stack
 
 
@@ -76,13 +88,32 @@ def tabular_network(
     **options: Any,
 ) -> keras.Sequential:
     """Scaling to angles, a `PQC` (a `QENN` with `reupload`), and a dense head."""
-    if qubits is None:
-        qubits = _width(encoding, features) if encoding == AMPLITUDE else min(features, _MOST_DEFAULT_QUBITS)
-    check_count("qubits", qubits)
+    qubits = _qubit_count(qubits, encoding, features)
     strings = _pauli_strings(observable, qubits)
     stack = _scaled_stack("tabular_network", (features,), encoding, options)
     stack.add_quantum(QENN if reupload else PQC, ansatz, depth, encoding=encoding, qubits=qubits, observables=strings)
     return _with_head(stack, outputs, classifies)
+
+
+def feature_map(
+    features: int, *, encoding: Any, depth: int, ansatz: Any, qubits: int | None, bandwidth: float, **options: Any
+) -> keras.Sequential:
+    """Scaling to angles and `depth` uploads, each followed by the ansatz if there is one: the states of a kernel."""
+    most = 1 if encoding == "arcsin" else inf
+    if not isinstance(bandwidth, Real) or not 0 < bandwidth < inf or bandwidth > most:
+        raise invalid("bandwidth", 'a positive number, and at most 1 for encoding="arcsin"', bandwidth)
+    qubits = _qubit_count(qubits, encoding, features)
+    if ansatz is None and encoding in _ONE_AXIS_ENCODINGS and features > qubits:
+        raise ValueError(
+            f"{features} features share {qubits} qubits, and encoding={encoding!r} alone would only add them together. "
+            'Give more `qubits`, an `ansatz`, or encoding="iqp".'
+        )
+    stack = _scaled_stack("feature_map", (features,), encoding, options, float(bandwidth))
+    # No kernel reads these outputs. With Z alone, the layer would warn that it cannot see a diagonal encoding.
+    paulis = [cirq.X(qubit) + cirq.Z(qubit) for qubit in cirq.LineQubit.range(qubits)]
+    circuit = cirq.Circuit() if ansatz is None else ansatz
+    stack.add_quantum(PQC if depth == 1 else QENN, circuit, depth, encoding=encoding, qubits=qubits, observables=paulis)
+    return stack.model()
 
 
 def image_network(

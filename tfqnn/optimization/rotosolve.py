@@ -18,6 +18,7 @@ from scipy.optimize import OptimizeResult
 
 from tfqnn.checks import check_count, number
 from tfqnn.engines.probe import Probe
+from tfqnn.layers import QuantumLayer
 from tfqnn.layers.rows import DenseLike
 from tfqnn.models.weights import quantum_layers
 from tfqnn.optimization.objective import Objective
@@ -39,8 +40,9 @@ class Spectrum(NamedTuple):
     degree: int
 
 
-def _spectrum(probe: Probe, symbol: str) -> Spectrum:
-    rates = probe.rates(symbol, {})
+def _spectrum(layer: QuantumLayer, position: int) -> Spectrum:
+    probe, symbol = Probe(layer.simulation), layer.weight_symbols[position]
+    rates = probe.rates(probe.template.weight_symbols[position], {})
     if rates is None:
         raise ValueError(
             f"Rotosolve needs angles that are a constant times a weight, and one that holds {symbol!r} is not. "
@@ -66,8 +68,7 @@ def _spectra(objective: Objective) -> list[Spectrum]:
     for layer in quantum_layers(objective.model):
         for variable, positions in layer.variables_and_positions() if layer.built else ():
             if variable.trainable:
-                probe = Probe(layer.simulation)
-                spectra = [_spectrum(probe, probe.template.weight_symbols[position]) for position in positions]
+                spectra = [_spectrum(layer, position) for position in positions]
                 by_variable[id(variable)] = spectra * math.prod(variable.shape[:-1])
     variables = objective.weights.variables
     if others := [variable.path for variable in variables if id(variable) not in by_variable]:
@@ -84,6 +85,10 @@ def _known_power(objective: Objective) -> int | None:
     layer = model.layers[0] if type(model) is keras.Sequential and len(model.layers) == 1 else model
     if not isinstance(layer, DenseLike) or model.losses:
         return None
+    if layer.readout not in ("expectations", "probabilities") or (
+        layer.options.mitigation and layer.readout != "expectations"
+    ):
+        return None  # mitigated probabilities are clipped
     if not objective.uses_loss:
         return 1
     return (
