@@ -43,7 +43,7 @@ def _step_seconds(course: Any) -> float:
 
 def _instruction_seconds(kind: str, *, scales: bool = False) -> float:
     """What further instructions add, on a state that fits one tile."""
-    from tfqnn.engines.native.assembly.moves import AXES, Action, Course, Entries, Factor, Move, Squares, cells_of
+    from tfqnn.engines.native.assembly.moves import AXES, Course, Entries, Factor, Instruction, Move, Squares, cells_of
     from tfqnn.engines.native.loops import tables
 
     factors, imaginary = [Factor(0, 1.0, axis) for axis in AXES], _BITS if kind == "amplitudes" else None
@@ -52,11 +52,11 @@ def _instruction_seconds(kind: str, *, scales: bool = False) -> float:
     def move(first: int, second: int) -> Move:
         cells = cells_of((first, second))
         action = {
-            "amplitudes": Action(tables.TURN_AMPLITUDES, cells[::2], factors),
-            "paulis": Action(tables.TURN_PAULIS, cells[1:], factors),
-            "planes": Action(tables.TURN_PLANES, cells, factors[:1]),
-            "diagonal": Action(tables.DIAGONAL, cells, matrix=np.diag([1, -1, -1, 1])),
-            "matrix": Action(tables.MULTIPLY, cells, matrix=np.eye(4)[[0, 3, 1, 2]]),
+            "amplitudes": Instruction(tables.TURN_AMPLITUDES, cells[::2], factors),
+            "paulis": Instruction(tables.TURN_PAULIS, cells[1:], factors),
+            "planes": Instruction(tables.TURN_PLANES, cells, factors[:1]),
+            "diagonal": Instruction(tables.DIAGONAL, cells, matrix=np.diag([1, -1, -1, 1])),
+            "matrix": Instruction(tables.MULTIPLY, cells, matrix=np.eye(4)[[0, 3, 1, 2]]),
         }[kind]
         return Move((first,) if kind == "amplitudes" else (first, second), [action])
 
@@ -84,7 +84,7 @@ def _fold_seconds() -> float:
     from tfqnn.compiler.encodings import split_encodings
     from tfqnn.engines.native.assembly.folding import fold
     from tfqnn.engines.native.assembly.tape import lanes_for
-    from tfqnn.engines.native.fold import Fold
+    from tfqnn.engines.native.fold import FoldRunner
 
     layer, lanes = tfqnn.layers.QFEConv2D(4, 3, depth=3), lanes_for("float32")
     layer.build((1, 3, 3, 1))
@@ -92,7 +92,7 @@ def _fold_seconds() -> float:
     split = split_encodings(program)
     folding = split and fold(program, *split, 4, lanes)
     assert folding
-    runner = Fold(folding, program.combination, 4, "float32")
+    runner = FoldRunner(folding, program.combination, 4, "float32")
     runner.prepare()
 
     def seconds(rows: int) -> float:

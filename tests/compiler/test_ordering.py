@@ -3,13 +3,13 @@ import pytest
 
 from tests.compiler.programs import CNOT, CZ, program_of, random_program, turn, unitary
 from tfqnn.compiler.generators import commuting_layers
-from tfqnn.compiler.ordering import order_to_finish_qubits, stages
+from tfqnn.compiler.ordering import alternating_runs, order_to_finish_qubits
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_reordering_keeps_the_unitary(seed):
     operations = random_program(seed).operations
-    staged = [op for stage in stages(operations, lambda op: len(op.qubits) > 1) for op in stage]
+    staged = [op for run in alternating_runs(operations, lambda op: len(op.qubits) > 1) for op in run]
     for reordered in (order_to_finish_qubits(operations), staged):
         np.testing.assert_allclose(unitary(reordered, 4), unitary(operations, 4), atol=1e-12)
 

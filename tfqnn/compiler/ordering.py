@@ -123,7 +123,9 @@ class Frontier(Generic[Item]):
         return [self.operations[index] for index in sorted(taken)]
 
 
-def stages(operations: Sequence[Operation], is_second: Callable[[Operation], bool]) -> Iterator[list[Operation]]:
+def alternating_runs(
+    operations: Sequence[Operation], is_second: Callable[[Operation], bool]
+) -> Iterator[list[Operation]]:
     """Alternating runs, as long as they can be, of operations of a first and a second kind. Runs may be empty."""
     frontier = Frontier(operations)
     while frontier:

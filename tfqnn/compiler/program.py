@@ -177,6 +177,11 @@ class Program:
         return replace(self, readout=Expectations(terms, coefficients))
 
     @cached_property
+    def widest_operation(self) -> int:
+        """The most qubits that one operation acts on."""
+        return max((len(operation.qubits) for operation in self.operations), default=0)
+
+    @cached_property
     def is_noisy(self) -> bool:
         return any(isinstance(operation, Channel) for operation in self.operations)
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from tfqnn.compiler.program import Rotation
 from tfqnn.planning import cost, tuning
 from tfqnn.planning.blocks import IMAGINARY, Block
-from tfqnn.planning.moves import Axes, least_time, move
+from tfqnn.planning.reordering import Axes, least_time, move
 from tfqnn.planning.schedules import Phase, Product, Schedule, Shuffle, Step
 
 # A block and whether it differs by row; or a phase or a shuffle, whose axes are yet to be filled in.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
 
-from tfqnn.compiler.ordering import Frontier, stages
+from tfqnn.compiler.ordering import Frontier, alternating_runs
 from tfqnn.compiler.program import Operation, Rotation
 from tfqnn.planning import tuning
 
@@ -137,7 +137,7 @@ def fuse(
     blocks: list[_OpenBlock] = []
     for group in _groups(operations, width):
         blocks.append(_OpenBlock(width, run_length, most_runs))
-        for operation in chain.from_iterable(stages(group, holds_data)):
+        for operation in chain.from_iterable(alternating_runs(group, holds_data)):
             if not blocks[-1].accepts(operation, holds_data(operation)):
                 blocks.append(_OpenBlock(width, run_length, most_runs))
             blocks[-1].add(operation, holds_data(operation))

@@ -84,7 +84,7 @@ def schedule_forward(program: Program, work: Workload) -> Schedule:
 
 
 @dataclass(frozen=True, eq=False)
-class Fold:
+class FoldSchedule:
     """Pulls the observables back to the encodings, leaving the coefficients of a multilinear function of them.
 
     Attributes:
@@ -98,7 +98,7 @@ class Fold:
     schedule: Schedule
 
 
-def schedule_fold(program: Program, work: Workload) -> Fold | None:
+def schedule_fold(program: Program, work: Workload) -> FoldSchedule | None:
     """None unless the data enters before anything entangles its qubits."""
     if (split := split_encodings(program)) is None:
         return None
@@ -114,4 +114,4 @@ def schedule_fold(program: Program, work: Workload) -> Fold | None:
             items.append((Block(block.operations[::-1], entering, leaving), False))
         candidates.append(schedule_items(items, axes, work.weight_sets, 1, leading=[OUTPUT]))
     best = min(candidates, key=lambda schedule: schedule.cost)
-    return Fold(encodings, [axis for axis in axes if axis != OUTPUT], best)
+    return FoldSchedule(encodings, [axis for axis in axes if axis != OUTPUT], best)

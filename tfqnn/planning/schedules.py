@@ -10,7 +10,7 @@ import numpy as np
 
 from tfqnn.compiler.program import Gate, Rotation
 from tfqnn.planning.blocks import Block
-from tfqnn.planning.moves import Axes, Transposition
+from tfqnn.planning.reordering import Axes, Transposition
 
 
 @dataclass(frozen=True, eq=False)

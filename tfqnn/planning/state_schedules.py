@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import scipy.linalg
 
-from tfqnn.compiler.ordering import Frontier, stages
+from tfqnn.compiler.ordering import Frontier, alternating_runs
 from tfqnn.compiler.paulis import PAULI_MATRICES, ZERO, about_z, by_kind, commuting_axes
 from tfqnn.compiler.program import CNOT, HADAMARD, Gate, Operation, Program, Rotation, idle_gates
 from tfqnn.compiler.readouts import X, Z
@@ -19,7 +19,7 @@ from tfqnn.planning.blocks import AMPLITUDES, IMAGINARY, Block
 from tfqnn.planning.cost import Workload
 from tfqnn.planning.fusion import fuse
 from tfqnn.planning.methods import Method
-from tfqnn.planning.moves import Axes
+from tfqnn.planning.reordering import Axes
 from tfqnn.planning.schedules import Phase, Schedule, Shuffle
 
 _WHOLE, _UNTOUCHED = np.eye(2), np.eye(2, 1)
@@ -91,17 +91,17 @@ def _in_x_basis(operations: list[Operation], program: Program) -> Iterator[Opera
     yield from everywhere
 
 
-def _shared_stage(operations: list[Operation], started: set[int], program: Program, width: int) -> Iterator[Item]:
+def _shared_run(operations: list[Operation], started: set[int], program: Program, width: int) -> Iterator[Item]:
     """Blocks, except that a run of gates that only permute the amplitudes is one gather."""
     pending: list[Operation] = []
-    for number, stage in enumerate(stages(operations, lambda op: len(op.qubits) > 1 and _permutes(op))):
+    for number, run in enumerate(alternating_runs(operations, lambda op: len(op.qubits) > 1 and _permutes(op))):
         known = started.union(*(operation.qubits for operation in pending))
-        if number % 2 and len(stage) >= width and all(known.issuperset(operation.qubits) for operation in stage):
+        if number % 2 and len(run) >= width and all(known.issuperset(operation.qubits) for operation in run):
             yield from _blocks(pending, started, program, width)
-            yield Shuffle([operation for operation in stage if isinstance(operation, Gate)], {}, {})
+            yield Shuffle([operation for operation in run if isinstance(operation, Gate)], {}, {})
             pending = []
         else:
-            pending += stage
+            pending += run
     yield from _blocks(pending, started, program, width)
 
 
@@ -125,11 +125,11 @@ def _rows_last(
     diagonalized += idle_gates([op for op in diagonalized if not program.holds_data(op)], range(program.width), axes)
     started = set(axes)
     items: list[Item] = []
-    for number, stage in enumerate(stages(diagonalized, program.holds_data)):
+    for number, run in enumerate(alternating_runs(diagonalized, program.holds_data)):
         if number % 2 == 0:
-            items += (_shared_stage if gathers else _blocks)(stage, started, program, width)
-        elif stage:
-            items.append(Phase([operation for operation in stage if isinstance(operation, Rotation)], {}))
+            items += (_shared_run if gathers else _blocks)(run, started, program, width)
+        elif run:
+            items.append(Phase([operation for operation in run if isinstance(operation, Rotation)], {}))
     return schedule_items(items, axes, work.weight_sets, work.rows, rows_last=True, leading=leading)
 
 

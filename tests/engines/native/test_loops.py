@@ -37,8 +37,8 @@ WIDE = 2 * LANE_BITS + 3
 def tapes(monkeypatch):
     """Shrinks the tiles, so that small states take several stages, and collects the tapes that run."""
     monkeypatch.setattr(tuning, "TILE_BYTES", 8 * MACHINE.vector_bytes)
-    seen, run = [], runner._Pass.run
-    monkeypatch.setattr(runner._Pass, "run", lambda self: seen.append(self._assembly.tape) or run(self))
+    seen, run = [], runner.Tasks.run
+    monkeypatch.setattr(runner.Tasks, "run", lambda self: seen.append(self._assembly.tape) or run(self))
     return seen
 
 

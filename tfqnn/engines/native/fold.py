@@ -15,7 +15,8 @@ from tfqnn.engines.native.assembly.tape import lanes_for
 from tfqnn.engines.native.loops import tables
 from tfqnn.engines.native.loops.tables import FOLD_VECTORS, PRODUCT_ROWS, PRODUCT_VECTORS
 from tfqnn.engines.native.memory import BUFFERS
-from tfqnn.engines.native.runner import Runner, task_length
+from tfqnn.engines.native.runner import Runner
+from tfqnn.engines.native.tasks import task_length
 from tfqnn.engines.native.threads import share
 
 
@@ -30,7 +31,7 @@ def _rounded_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
-class Fold:
+class FoldRunner:
     """Takes and gives arrays as a `Runner` does.
 
     Args:

@@ -6,6 +6,10 @@ from tfqnn.engines.native.loops import tables
 TILE_BYTES = 2**17
 # Threads share a large state's tiles in this many slices: enough to balance, and few enough to be worth a call each.
 FEWEST_SLICES, MOST_SLICES = 8, 64
+# Bits in the lanes cost exchanges, which is still quicker than rows that fill less than this share of the lanes.
+FULLNESS_OF_LANES = 2 / 3
+# With fewer, the last bundle of each set of weights would waste too many lanes.
+FEWEST_BUNDLES_PER_SET = 4
 # Its scratch space stays in the first cache.
 LONGEST_WALSH_TRANSFORM = 256
 # From this size on, threads share each state rather than take one each, which spares the shared cache and the memory.
@@ -21,20 +25,22 @@ TASKS_PER_CALL = 64
 FEWEST_CHUNKS_PER_SUM, MOST_SUMS = 3, 16
 
 # Estimates of a forward and a backward pass together, for choosing among plans and for sizing tasks.
+# `python -m experiments.benchmarks loops` measures the loops.
 CYCLES_PER_MICROSECOND = 3000.0
+FORWARD_SHARE = 0.3
 # An instruction on amplitudes lists two cells, and acts on their imaginary parts too.
 CYCLES_PER_CELL = {
-    tables.TURN_AMPLITUDES: 14.0,
+    tables.TURN_AMPLITUDES: 13.0,
     tables.TURN_PAULIS: 7.0,
-    tables.TURN_PLANES: 5.0,
+    tables.TURN_PLANES: 5.5,
     tables.MULTIPLY: 7.0,
-    tables.DIAGONAL: 5.0,
+    tables.DIAGONAL: 7.0,
     tables.EXCHANGE: 7.0,
     tables.SAVE: 10.0,
 }
-CYCLES_PER_MATRIX_ENTRY = 2.5
-CYCLES_PER_COPIED_CELL = 12.0
-CYCLES_PER_READ_CELL, CYCLES_PER_STRING_CELL, CYCLES_PER_OUTPUT = 10.0, 2.5, 6.0
+CYCLES_PER_MATRIX_ENTRY = 4.0
+CYCLES_PER_COPIED_CELL = 18.0
+CYCLES_PER_READ_CELL, CYCLES_PER_STRING_CELL, CYCLES_PER_OUTPUT = 10.0, 3.5, 6.0
 CYCLES_PER_FACTOR = 150.0
 # For each vector of multiply-adds in the fold's two matrix products, and for each of its nodes.
 CYCLES_PER_COEFFICIENT, CYCLES_PER_NODE = 1.3, 8.0

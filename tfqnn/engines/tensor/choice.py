@@ -36,10 +36,6 @@ def _pauli_plans(program: Program, work: Workload, wants_density: bool) -> Itera
         yield plan_density(program, work)
 
 
-def _widest_operation(program: Program) -> int:
-    return max((len(operation.qubits) for operation in program.operations), default=0)
-
-
 def _best(plans: list[Plan], work: Workload) -> Plan:
     """For a batch of unknown size, the graph may hold a second plan for many rows, and choose in each call."""
     best = fastest(plans)
@@ -55,7 +51,7 @@ def _best(plans: list[Plan], work: Workload) -> Plan:
 def _whole_by_paulis(program: Program, work: Workload) -> Plan:
     if isinstance(program.start, GivenState):
         return from_given_paulis(_whole_by_paulis, program, work)
-    if (widest := _widest_operation(program)) > WIDEST_CHANNEL:
+    if (widest := program.widest_operation) > WIDEST_CHANNEL:
         raise ValueError(
             f'The "pauli" engine takes matrices on at most {WIDEST_CHANNEL} qubits, and the circuit has one on '
             f"{widest}. Write it as smaller gates."
@@ -71,7 +67,7 @@ def _whole_by_either(program: Program, work: Workload) -> Plan:
     """For a program without noise."""
     plans: list[Plan] = []
     suits_paulis = isinstance(program.readout, Expectations) and not program.takes_state
-    if suits_paulis and _widest_operation(program) <= WIDEST_CHANNEL:
+    if suits_paulis and program.widest_operation <= WIDEST_CHANNEL:
         # A pure state's density matrix only wins where the state vectors are large and the circuit is shallow.
         entanglers = sum(len(operation.qubits) > 1 for operation in program.operations)
         is_large = (

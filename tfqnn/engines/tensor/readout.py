@@ -14,7 +14,7 @@ from tfqnn.engines.graph.tensors import constant, matmul, size_of, transpose
 from tfqnn.engines.tensor.pauli_sums import read_pauli_sums
 from tfqnn.planning import tuning
 from tfqnn.planning.blocks import IMAGINARY
-from tfqnn.planning.moves import transpositions
+from tfqnn.planning.reordering import transpositions
 
 
 def is_diagonal(program: Program) -> bool:

@@ -14,7 +14,7 @@ import tensorflow as tf
 from tfqnn.engines.graph.tensors import multiply
 from tfqnn.planning import tuning
 from tfqnn.planning.blocks import IMAGINARY
-from tfqnn.planning.moves import Transposition
+from tfqnn.planning.reordering import Transposition
 from tfqnn.planning.schedules import Phase, Product, Shuffle, Step
 
 Operands = Sequence[tf.Tensor]

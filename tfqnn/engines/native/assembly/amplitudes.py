@@ -12,11 +12,11 @@ from tfqnn.compiler.program import CNOT, Gate, GivenState, Operation, Program, R
 from tfqnn.compiler.readouts import Expectations, Probabilities, StateVector, Z
 from tfqnn.engines.native.assembly.moves import (
     AXES,
-    Action,
     Chain,
     Course,
     Entries,
     Factor,
+    Instruction,
     Move,
     Sources,
     Squares,
@@ -137,23 +137,23 @@ class _Builder:
             self.add_matrix(qubits, operation.matrix)
 
     def add_matrix(self, qubits: tuple[int, ...], matrix: np.ndarray) -> None:
-        action = Action(MULTIPLY, cells_of((self._imaginary, *qubits)), matrix=as_real(matrix))
-        self._append(Move(qubits, [action]), *qubits)
+        instruction = Instruction(MULTIPLY, cells_of((self._imaginary, *qubits)), matrix=as_real(matrix))
+        self._append(Move(qubits, [instruction]), *qubits)
 
     def _as_move(self, turn: _Turn) -> Move:
         controls = () if turn.control is None else (turn.control,)
-        actions = []
+        instructions = []
         for where, chain in zip(cells_of(controls), turn.chains, strict=True):
             factors = chain.factors
             if len(factors) == 1 and factors[0].axis in _PLANES:
                 cells = cells_of((self._imaginary, turn.target))
                 planes = [where + cells[index] for index in _PLANES[factors[0].axis]]
-                actions.append(Action(TURN_PLANES, planes, [factors[0]._replace(axis=AXES[0])]))
+                instructions.append(Instruction(TURN_PLANES, planes, [factors[0]._replace(axis=AXES[0])]))
             elif factors:
-                actions.append(
-                    Action(TURN_AMPLITUDES, [where, (*where, turn.target)], factors, is_controlled=bool(controls))
+                instructions.append(
+                    Instruction(TURN_AMPLITUDES, [where, (*where, turn.target)], factors, is_controlled=bool(controls))
                 )
-        return Move((*controls, turn.target), actions)
+        return Move((*controls, turn.target), instructions)
 
     def moves(self) -> list[Move]:
         return [self._as_move(move) if isinstance(move, _Turn) else move for move in self._moves]

@@ -17,10 +17,10 @@ from tfqnn.compiler.paulis import ZERO, all_bits, transfer
 from tfqnn.compiler.program import Gate, Operation, Program, Rotation
 from tfqnn.compiler.readouts import X
 from tfqnn.engines.native.assembly.moves import (
-    Action,
     Chain,
     Course,
     Entries,
+    Instruction,
     Move,
     Sources,
     cells_of,
@@ -74,10 +74,10 @@ def _fixed_move(bits: tuple[int, ...], matrix: np.ndarray) -> Move:
     is_permutation = (present.sum(axis=0) == 1).all() and (present.sum(axis=1) == 1).all()
     # Renaming can follow a permutation only if the sources of single bits add up to those of all.
     if not is_permutation or (np.bitwise_xor.reduce(all_bits(len(bits)) * sources[alone], axis=1) != sources).any():
-        return Move(bits, [Action(MULTIPLY, cells, matrix=matrix)])
+        return Move(bits, [Instruction(MULTIPLY, cells, matrix=matrix)])
     scales = matrix.sum(axis=0)
     changed = np.flatnonzero(abs(scales - 1) > ZERO)
-    scaling = Action(DIAGONAL, [cells[index] for index in changed], matrix=np.diag(scales[changed]))
+    scaling = Instruction(DIAGONAL, [cells[index] for index in changed], matrix=np.diag(scales[changed]))
     renamed = {bit: cells[sources[index]] for bit, index in zip(bits, alone, strict=True)}
     return Move(bits, [scaling] if len(changed) else [], renamed)
 
@@ -121,8 +121,8 @@ class PauliMoves:
         factor = self._sources.factor(rotation.angle, X, -1.0 if self._transposed else 1.0)
         every = cells_of(bits_of(qubits))
         cells = [every[index] for index in plane_cells(transfer(rotation)[2])]
-        actions = [Action(TURN_PLANES, cells[start : start + 4], [factor]) for start in (0, 4)]
-        self._append(Move(bits_of(qubits), actions), qubits)
+        instructions = [Instruction(TURN_PLANES, cells[start : start + 4], [factor]) for start in (0, 4)]
+        self._append(Move(bits_of(qubits), instructions), qubits)
 
     def add(self, operation: Operation) -> None:
         qubits, last = operation.qubits, self._last.get(operation.qubits[0])
@@ -148,7 +148,7 @@ class PauliMoves:
             elif isinstance(move, Move):
                 moves.append(move)
             elif factors := move.chain.factors:
-                moves.append(Move(bits, [Action(TURN_PAULIS, cells_of(bits)[X:], factors)]))
+                moves.append(Move(bits, [Instruction(TURN_PAULIS, cells_of(bits)[X:], factors)]))
         return moves
 
 

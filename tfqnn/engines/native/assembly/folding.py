@@ -20,7 +20,7 @@ from tfqnn.compiler.paulis import ZERO, as_masks, reduced
 from tfqnn.compiler.program import Operation, Program
 from tfqnn.compiler.readouts import X
 from tfqnn.engines.native.assembly.densities import PauliMoves, as_bits, completed
-from tfqnn.engines.native.assembly.moves import AXES, Action, Cell, Course, Entries, Move, Sources
+from tfqnn.engines.native.assembly.moves import AXES, Cell, Course, Entries, Instruction, Move, Sources
 from tfqnn.engines.native.loops import tables
 
 _ONE = 0  # the node
@@ -96,21 +96,21 @@ def _mask(cell: Cell, bits: int) -> int:
     return sum(2 ** (bits - 1 - bit) for bit in cell)
 
 
-def _changes(action: Action, bits: int) -> Iterator[int]:
-    """The masks by which the action can change a Pauli string."""
-    masks = [_mask(cell, bits) for cell in action.cells]
-    if action.matrix is not None:
-        yield from {masks[row] ^ masks[column] for row, column in np.argwhere(abs(action.matrix) > ZERO).tolist()}
-    elif action.kind == tables.TURN_PLANES:
+def _changes(instruction: Instruction, bits: int) -> Iterator[int]:
+    """The masks by which the instruction can change a Pauli string."""
+    masks = [_mask(cell, bits) for cell in instruction.cells]
+    if instruction.matrix is not None:
+        yield from {masks[row] ^ masks[column] for row, column in np.argwhere(abs(instruction.matrix) > ZERO).tolist()}
+    elif instruction.kind == tables.TURN_PLANES:
         yield masks[0] ^ masks[1]
     else:
-        axes = {factor.axis for factor in action.factors}
+        axes = {factor.axis for factor in instruction.factors}
         yield from [masks[AXES.index(axis)] for axis in axes] if axes <= set(AXES) else masks
 
 
 def _reachable_changes(moves: Sequence[Move], starts: Sequence[int], bits: int) -> list[int]:
     """A basis of all that can tell a string with a coefficient from the first term."""
-    masks = {mask for move in moves for action in move.actions for mask in _changes(action, bits)}
+    masks = {mask for move in moves for instruction in move.instructions for mask in _changes(instruction, bits)}
     masks |= {_mask((bit,), bits) ^ _mask(cell, bits) for move in moves for bit, cell in move.renamed.items()}
     basis: list[int] = []
     for mask in sorted(masks.union(start ^ starts[0] for start in starts)):

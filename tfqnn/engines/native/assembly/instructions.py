@@ -13,7 +13,7 @@ import scipy.linalg
 import scipy.sparse
 
 from tfqnn.compiler.paulis import ZERO
-from tfqnn.engines.native.assembly.moves import AXES, Action, Cell, Factor, cells_of
+from tfqnn.engines.native.assembly.moves import AXES, Cell, Factor, Instruction, cells_of
 from tfqnn.engines.native.assembly.staging import Exchange, Stage
 from tfqnn.engines.native.loops import tables
 
@@ -33,14 +33,15 @@ def _position(cell: Cell, flips: dict[int, int]) -> int:
     return reduce(xor, map(flips.__getitem__, cell), 0)
 
 
-def _in_planes(action: Action, others: list[int]) -> tuple[Action, list[int]]:
+def _in_planes(instruction: Instruction, others: list[int]) -> tuple[Instruction, list[int]]:
     """A turn of Paulis about one axis is a turn of one plane. Another bit makes it the two of an instruction."""
-    if action.kind != tables.TURN_PAULIS or len(action.factors) > 1 or action.factors[0].axis not in AXES or not others:
-        return action, others
-    source, scale, axis = action.factors[0]
-    plane = [action.cells[(AXES.index(axis) + step) % 3] for step in (1, 2)]
+    is_single = instruction.kind == tables.TURN_PAULIS and len(instruction.factors) == 1
+    if not (is_single and instruction.factors[0].axis in AXES and others):
+        return instruction, others
+    source, scale, axis = instruction.factors[0]
+    plane = [instruction.cells[(AXES.index(axis) + step) % 3] for step in (1, 2)]
     cells = [*plane, *((*cell, others[0]) for cell in plane)]
-    return Action(tables.TURN_PLANES, cells, [Factor(source, 2 * scale, AXES[0])]), others[1:]
+    return Instruction(tables.TURN_PLANES, cells, [Factor(source, 2 * scale, AXES[0])]), others[1:]
 
 
 class Writer:
@@ -109,26 +110,24 @@ class Writer:
             inverse, self._magnification = -1, 1.0
         return {"matrix": own, "inverse": inverse, "transpose": transpose}
 
-    def _add_action(self, action: Action, flips: dict[int, int], others: list[int], stage_cells: int) -> None:
-        action, others = _in_planes(action, others)
-        instruction = {
-            "kind": action.kind,
+    def _add(self, instruction: Instruction, others: list[int], flips: dict[int, int], stage_cells: int) -> None:
+        if instruction.kind != tables.EXCHANGE:
+            instruction, others = _in_planes(instruction, [bit for bit in others if bit != self._imaginary])
+        row = {
+            "kind": instruction.kind,
             "count": 2 ** len(others),
             "strides": self.walk(sorted(flips[bit] for bit in others)),
-            "size": len(action.cells),
-            "offsets": self._add_indices([_position(cell, flips) for cell in action.cells]),
+            "size": len(instruction.cells),
+            "offsets": self._add_indices([_position(cell, flips) for cell in instruction.cells]),
         }
-        if action.matrix is not None:
-            instruction |= self._multiplication(action.matrix, stage_cells)
-        elif action.factors:
-            instruction["turn"] = self._turn(action.factors)
-        if (
-            action.kind == tables.TURN_AMPLITUDES
-            and not action.is_controlled
-            and 2 ** len(others) >= _FEWEST_SCALED_PAIRS
-        ):
+        if instruction.matrix is not None:
+            row |= self._multiplication(instruction.matrix, stage_cells)
+        elif instruction.factors:
+            row["turn"] = self._turn(instruction.factors)
+        turns_whole_state = instruction.kind == tables.TURN_AMPLITUDES and not instruction.is_controlled
+        if turns_whole_state and row["count"] >= _FEWEST_SCALED_PAIRS:
             self._scalable.append(self.turns[-1])
-        self.instructions.append(instruction)
+        self.instructions.append(row)
 
     def allow_scaling(self) -> None:
         """Lets the turns that act on the whole state scale it, except that the last restores its length."""
@@ -141,12 +140,12 @@ class Writer:
         first, tiles, size = len(self.instructions), 2 ** len(stage.outer), 2 ** len(stage.positions)
         for item, others in stage.items:
             if isinstance(item, Exchange):
-                self._add_action(Action(tables.EXCHANGE, cells_of(item.qubits[::-1])), flips, others, tiles * size)
+                self._add(Instruction(tables.EXCHANGE, cells_of(item.qubits[::-1])), others, flips, tiles * size)
                 flips |= {new: flips.pop(old) for old, new in zip(item.qubits, item.arriving, strict=True)}
-            else:
-                for action in item.actions:
-                    self._add_action(action, flips, [bit for bit in others if bit != self._imaginary], tiles * size)
-                flips |= {bit: _position(cell, flips) for bit, cell in item.renamed.items()}
+                continue
+            for instruction in item.instructions:
+                self._add(instruction, others, flips, tiles * size)
+            flips |= {bit: _position(cell, flips) for bit, cell in item.renamed.items()}
         self.stages.append(
             {
                 "first": first,

@@ -32,8 +32,8 @@ class Factor(NamedTuple):
     axis: Axis
 
 
-class Action(NamedTuple):
-    """What becomes one instruction: a kind from `loops.tables`, its cells, and its factors or its matrix."""
+class Instruction(NamedTuple):
+    """A kind from `loops.tables`, the cells that it mixes, which have no places yet, and its factors or its matrix."""
 
     kind: int
     cells: Sequence[Cell]
@@ -44,16 +44,16 @@ class Action(NamedTuple):
 
 @dataclass(eq=False)
 class Move:
-    """Actions on a few bits, and then perhaps new names for the cells, which cost nothing.
+    """Instructions on a few bits, and then perhaps new names for the cells, which cost nothing.
 
     Attributes:
         qubits: The bits, under the name that `Frontier` asks for.
-        actions: In order.
+        instructions: In order.
         renamed: The cell that from now on stands for a bit alone. A CNOT is {control: (control, target)}.
     """
 
     qubits: tuple[int, ...]
-    actions: Sequence[Action] = ()
+    instructions: Sequence[Instruction] = ()
     renamed: Mapping[int, Cell] = field(default_factory=dict)
 
 

@@ -58,12 +58,15 @@ class Assembly:
         self.slices = _slices_of(max(row["tiles"] for row in self._writer.stages))
         self._tile_cells = max(row["size"] for row in self._writer.stages)
 
-    @property
+    @cached_property
     def outputs(self) -> int:
         reading = self._course.reading
         if isinstance(reading, Strings):
             return len(reading.terms)
         return 2 ** len(reading.bits) if isinstance(reading, Squares) else reading.size
+
+    def bundles(self, rows: int) -> int:
+        return -(-rows // self.rows_per_bundle)
 
     @property
     def kept_cells(self) -> int:

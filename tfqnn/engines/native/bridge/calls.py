@@ -14,7 +14,7 @@ import tensorflow as tf
 from tfqnn.compiler.program import Program
 from tfqnn.engines.graph.gradients import custom_gradient, recomputed_gradients
 from tfqnn.engines.graph.tensorflow_internals import refuse_export
-from tfqnn.engines.native.fold import Fold
+from tfqnn.engines.native.fold import FoldRunner
 from tfqnn.engines.native.runner import Runner
 from tfqnn.engines.tensor.division import threads
 from tfqnn.planning.cost import Workload
@@ -129,7 +129,7 @@ def row_by_row(runner: Runner, program: Program, work: Workload, on_tensors: Fun
     return _differentiable(function, on_tensors)
 
 
-def folded(fold: Fold, program: Program, work: Workload, on_tensors: Function) -> Function:
+def folded(fold: FoldRunner, program: Program, work: Workload, on_tensors: Function) -> Function:
     def function(features: tf.Tensor, weights: tf.Tensor) -> tuple[tf.Tensor, Any]:
         fold.prepare()
         count = threads()

@@ -25,7 +25,7 @@ from tfqnn.engines.native.assembly.folding import fold
 from tfqnn.engines.native.assembly.moves import plain_angle
 from tfqnn.engines.native.assembly.tape import lanes_for
 from tfqnn.engines.native.bridge import calls
-from tfqnn.engines.native.fold import Fold
+from tfqnn.engines.native.fold import FoldRunner
 from tfqnn.engines.native.runner import Runner
 from tfqnn.engines.plan import Plan, out_of_reach
 from tfqnn.engines.selection import fastest, in_cones
@@ -111,16 +111,16 @@ def _row_by_row(prepared: _Prepared, work: Workload) -> Plan:
 def _folded(program: Program, work: Workload, time_to_beat: float) -> Plan | None:
     if not isinstance(program.readout, Expectations) or not program.data_angles or program.width > _MOST_FOLDED_QUBITS:
         return None
-    if program.takes_state or _widest(program) > WIDEST_CHANNEL or (split := split_encodings(program)) is None:
+    if program.takes_state or program.widest_operation > WIDEST_CHANNEL or (split := split_encodings(program)) is None:
         return None
     # Roughly the least that it could take, in cycles for one set of weights and one output.
     cycles = 4**program.width * len(split[1]) / 4 + work.rows * prod(each.basis.shape[1] for each in split[0]) / 4
     least = work.weight_sets * program.outputs * cycles / lanes_for(work.dtype) / tuning.CYCLES_PER_MICROSECOND
-    if 2 * tuning.CALL_TIME + least > time_to_beat or not (
-        folding := fold(program, *split, work.filters, lanes_for(work.dtype))
-    ):
+    if 2 * tuning.CALL_TIME + least > time_to_beat:
         return None
-    runner = Fold(folding, program.combination, work.filters, work.dtype)
+    if (folding := fold(program, *split, work.filters, lanes_for(work.dtype))) is None:
+        return None
+    runner = FoldRunner(folding, program.combination, work.filters, work.dtype)
     function = calls.folded(runner, program, work, _on_tensors(program, work))
     time, memory = runner.estimate(work.groups, work.rows)
     summary = f"observables folded through {program.width} qubits into {runner.coefficients:,} coefficients"
@@ -133,15 +133,11 @@ def _folded(program: Program, work: Workload, time_to_beat: float) -> Plan | Non
     )
 
 
-def _widest(program: Program) -> int:
-    return max((len(operation.qubits) for operation in program.operations), default=0)
-
-
 def _plan_whole(program: Program, work: Workload) -> Plan:
-    if program.is_noisy and _widest(program) > WIDEST_CHANNEL:
+    if program.is_noisy and program.widest_operation > WIDEST_CHANNEL:
         raise ValueError(
             f"Under noise, a matrix may act on at most {WIDEST_CHANNEL} qubits, and the circuit has one on "
-            f"{_widest(program)}. Write it as smaller gates."
+            f"{program.widest_operation}. Write it as smaller gates."
         )
     if program.is_noisy and isinstance(program.start, GivenState):
         return from_given_paulis(_plan_whole, program, work)

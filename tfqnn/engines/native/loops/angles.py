@@ -8,7 +8,7 @@ import numpy as np
 
 from tfqnn.engines.native.loops import tables
 from tfqnn.engines.native.loops.compiling import compiled, inlined
-from tfqnn.engines.native.loops.gates import Four, rotated, rotation_matrix
+from tfqnn.engines.native.loops.turns import Four, rotated, rotation_matrix
 from tfqnn.engines.native.loops.vectors import Pointer, filled, lanes_of, numbers, square_root, total, vectors
 
 # Taylor's series for cos(r) and sin(r) / r in r squared, highest power first. Up to pi/4 they are exact in float64.

@@ -12,8 +12,9 @@ import numpy as np
 from tfqnn.engines.native.loops import tables
 from tfqnn.engines.native.loops.angles import cosines_and_sines
 from tfqnn.engines.native.loops.compiling import Entry, compiled, inlined
-from tfqnn.engines.native.loops.gates import Three, clear
+from tfqnn.engines.native.loops.fixed import clear
 from tfqnn.engines.native.loops.tables import FOLD_VECTORS, PRODUCT_ROWS, PRODUCT_VECTORS
+from tfqnn.engines.native.loops.turns import Three
 from tfqnn.engines.native.loops.vectors import Pointer, filled, lanes_of, numbers, transpose, vectors
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tfqnn.engines.native.loops.compiling import compiled, inlined
-from tfqnn.engines.native.loops.gates import clear
+from tfqnn.engines.native.loops.fixed import clear
 from tfqnn.engines.native.loops.vectors import Pointer, Vector, filled, flip_lanes, parity, trailing_zeros
 
 # All strings are read from this many cells while these are in the first cache.

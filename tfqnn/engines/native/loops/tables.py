@@ -24,7 +24,7 @@ INSTRUCTION = _record("kind count strides size offsets turn matrix inverse trans
 STAGE = _record("first end tiles outer size loaded state_strides tile_strides")
 # A turn is the product of the factors `first` to `end`: rotations about the axis (x, y, z) by an angle.
 TURN = _record("first end scaling")
-# Whether a turn of all amplitudes may leave the state at another length and phase, which `gates` explains.
+# Whether a turn of all amplitudes may leave the state at another length and phase, which `turns` explains.
 KEEPS_LENGTH, MAY_SCALE, RESTORES_LENGTH = range(3)
 # A turn takes this many vectors. The last two are the state's squared length after it, and 1 if it scales, or else 0.
 TURN_VECTORS, SQUARED_LENGTH, SCALES = 8, 6, 7
