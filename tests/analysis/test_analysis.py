@@ -10,7 +10,7 @@ from matplotlib import pyplot
 from matplotlib.patches import Circle, Rectangle
 
 from tfqnn import analysis
-from tfqnn.analysis import geometry
+from tfqnn.engines import probe
 from tfqnn.layers import PQC, CircuitLayer, QFEConv2D
 
 A, B, C = cirq.LineQubit.range(3)
@@ -39,7 +39,7 @@ def test_metric_matches_pennylane():
 
 
 def test_metric_in_chunks_with_leading_axes_and_double_precision(monkeypatch):
-    monkeypatch.setattr(geometry, "CHUNK_ELEMENTS", 4)
+    monkeypatch.setattr(probe, "_METRIC_ENTRIES", 4)
     layer = CircuitLayer(
         cirq.Circuit(cirq.ry(sympy.Symbol("x"))(A), cirq.rz(THETA)(A)), "x", cirq.X(A), dtype="float64"
     )

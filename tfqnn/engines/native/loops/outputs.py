@@ -14,6 +14,10 @@ from tfqnn.engines.native.loops.vectors import Pointer, filled, lane, lanes_of, 
 def place(state: Pointer, size: int, places: np.ndarray, values: Pointer, stride: int, count: int) -> None:
     """Makes a state of zeros but for these entries. `values` has a row for each, and a column for each row."""
     fixed.clear(state, size)
+    if count == 1:  # a loop over one row would take several times as long as its body
+        for index in range(len(places)):
+            numbers(state, 0)[places[index]] += values[index * stride]
+        return
     for index in range(len(places)):
         for row in range(count):
             numbers(state, places[index])[row] += values[index * stride + row]
@@ -21,6 +25,10 @@ def place(state: Pointer, size: int, places: np.ndarray, values: Pointer, stride
 
 @compiled
 def pick(state: Pointer, places: np.ndarray, values: Pointer, stride: int, count: int) -> None:
+    if count == 1:
+        for index in range(len(places)):
+            values[index * stride] = numbers(state, 0)[places[index]]
+        return
     for index in range(len(places)):
         for row in range(count):
             values[index * stride + row] = numbers(state, places[index])[row]
