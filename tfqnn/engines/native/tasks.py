@@ -36,8 +36,9 @@ def task_length(units: int, unit_time: float) -> int:
 
 
 def is_shared(assembly: Assembly) -> bool:
-    """The state is so large that all threads always work on one."""
-    return assembly.slices > 1 and assembly.state_cells * MACHINE.vector_bytes >= tuning.SHARED_STATE_BYTES
+    """A bundle is so large or so slow that all threads always work on one."""
+    is_large = assembly.state_cells * MACHINE.vector_bytes >= tuning.SHARED_STATE_BYTES
+    return assembly.slices > 1 and (is_large or assembly.time >= tuning.SHARED_STATE_TIME)
 
 
 class Tasks:

@@ -12,8 +12,9 @@ FULLNESS_OF_LANES = 2 / 3
 FEWEST_BUNDLES_PER_SET = 4
 # Its scratch space stays in the first cache.
 LONGEST_WALSH_TRANSFORM = 256
-# From this size on, threads share each state rather than take one each, which spares the shared cache and the memory.
-SHARED_STATE_BYTES = 2**22
+# From this size on, threads share each state rather than take one each, which spares memory. So they do if one
+# takes this many microseconds, since Ctrl-C would have to wait for it.
+SHARED_STATE_BYTES, SHARED_STATE_TIME = 2**25, 500_000.0
 # What forward passes may keep for their backward passes, and as much again in idle buffers. A larger call computes its
 # states twice, which takes a quarter longer.
 KEPT_BYTES = 2**28

@@ -72,11 +72,17 @@ def exchange(tile: Pointer, count: int, strides: Pointer, offsets: Pointer, scra
 
 @compiled
 def copy(target: Pointer, to: int, to_strides: Pointer, source: Pointer, at: int, strides: Pointer, count: int) -> None:
-    """Along two walks."""
-    for visited in range(1, count + 1):
-        target[to] = source[at]
+    """Along two walks, four cells at a time as in `multiply`."""
+    to_second, to_third, to_fourth = to_strides[0], to_strides[0] ^ to_strides[1], to_strides[1]
+    second, third, fourth = strides[0], strides[0] ^ strides[1], strides[1]
+    if count < 4:
+        target[to], target[to ^ to_second * (count - 1)] = source[at], source[at ^ second * (count - 1)]
+        return
+    for visited in range(4, count + 4, 4):
+        a, b, c, d = source[at], source[at ^ second], source[at ^ third], source[at ^ fourth]
+        target[to], target[to ^ to_second], target[to ^ to_third], target[to ^ to_fourth] = a, b, c, d
         step = trailing_zeros(visited)
-        to, at = to ^ to_strides[step], at ^ strides[step]
+        to, at = to ^ to_fourth ^ to_strides[step], at ^ fourth ^ strides[step]
 
 
 @inlined
