@@ -17,7 +17,7 @@ import numpy as np
 from experiments import markdown
 from experiments.benchmarks.ratios import by_library, figure
 from experiments.benchmarks.timing import median_seconds, seconds_of
-from experiments.benchmarks.workers import Workers, ask
+from experiments.benchmarks.workers import Workers, ask_with
 from experiments.store import Row
 
 ROWS, _REPEATS = 1000, 2
@@ -141,7 +141,13 @@ def run(job: str, workers: Workers, rows: int = ROWS) -> list[Row]:
     if not workers.kernel_python.exists():
         raise RuntimeError(f"There is no {workers.kernel_python}. Run `make .venv-kernel-peers/installed`.")
     found = [
-        ask("kernels", name, str(JOBS[job]), str(rows), python=None if name == "tfqnn" else workers.kernel_python)
+        ask_with(
+            sys.executable if name == "tfqnn" else str(workers.kernel_python),
+            "kernels",
+            name,
+            str(JOBS[job]),
+            str(rows),
+        )
         for name in LIBRARIES
     ]
     ours = np.array(found[0]["values"])

@@ -33,9 +33,14 @@ def describe_cpu() -> dict[str, Any]:
     return {"cpu": name[1] if name else platform.processor(), "vector_bits": bits}
 
 
-def ask(module: str, *arguments: str, python: Path | None = None, **environment: str) -> Any:
+def ask(module: str, *arguments: str, **environment: str) -> Any:
     """What a module prints last, in a fresh process: for jobs that measure memory or change TensorFlow's devices."""
-    command = [str(python or sys.executable), "-m", f"experiments.benchmarks.{module}", *arguments]
+    return ask_with(sys.executable, module, *arguments, **environment)
+
+
+def ask_with(python: str, module: str, *arguments: str, **environment: str) -> Any:
+    """Like `ask`, on this interpreter."""
+    command = [python, "-m", f"experiments.benchmarks.{module}", *arguments]
     variables = os.environ | environment
     result = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, env=variables, timeout=_PATIENCE_S)
     if result.returncode:

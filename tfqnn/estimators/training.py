@@ -20,7 +20,7 @@ _ROWS_PER_PREDICTION = 1024
 
 def check_schedule(batch_size: Any, learning_rate: Any) -> None:
     check_count("batch_size", batch_size)
-    if not isinstance(learning_rate, Real) or not 0 < learning_rate < np.inf:
+    if not isinstance(learning_rate, Real) or not 0 < float(learning_rate) < np.inf:
         raise invalid("learning_rate", "a positive number, such as 0.05", learning_rate)
 
 

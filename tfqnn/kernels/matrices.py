@@ -95,7 +95,7 @@ def fidelity(layer: keras.layers.Layer, x: Any, y: Any = None) -> tf.Tensor:
 
 
 def check_gamma(gamma: Any) -> None:
-    is_positive = isinstance(gamma, Real) and 0 < gamma < math.inf
+    is_positive = isinstance(gamma, Real) and 0 < float(gamma) < math.inf
     if not (gamma is None or is_positive or (tf.is_tensor(gamma) and not gamma.shape)):
         raise invalid("gamma", "a positive number, or None to take it from the data", gamma)
 

@@ -63,12 +63,6 @@ def input_rows(feature_map: Any, argument: str, data: Any) -> tf.Tensor:
     return tf.concat([tf.cast(tensor, layer.simulation_dtype) for tensor in tensors], 1)
 
 
-class _WithoutGlobalPhase(Simulation):
-    """No kernel shows the phase, and restoring it takes several passes over every state."""
-
-    _global_phase = (1, [])  # type: ignore[assignment]
-
-
 class View:
     """One readout of a built layer's circuit."""
 
@@ -76,7 +70,7 @@ class View:
         # A device's placement and a noise model's readout errors depend on what is read, so they are decided anew.
         noisy = layer.simulation.realization
         keeps = noisy is not None and not noisy.readouts and not isinstance(options.noise, DeviceNoise)
-        self.simulation = _WithoutGlobalPhase(source, options, noisy if keeps else None)
+        self.simulation = Simulation(source, options, noisy if keeps else None)
         self._dispatcher = Dispatcher(self.simulation)
 
     @property
