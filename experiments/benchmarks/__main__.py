@@ -17,8 +17,11 @@ FOLDER = Path(__file__).parent
 PAGE = ROOT / "docs" / "benchmarks.md"
 
 
-def _feature(name: str, _: Workers) -> list[Row]:
-    return [{"value": round(ask("features", name), 3)}]
+def _feature(name: str, workers: Workers) -> list[Row]:
+    # A process's peak memory never falls, and its devices are fixed once it has run anything.
+    needs_fresh_process = name.startswith("MiB") or "logical devices" in name
+    value = ask("features", name) if needs_fresh_process else workers.call("tfqnn", "features.measure", name)
+    return [{"value": round(value, 3)}]
 
 
 def _loop(name: str, workers: Workers) -> list[Row]:

@@ -182,5 +182,10 @@ FEATURES: dict[str, Callable[[], float]] = {
     "MiB: growth from the 20th to the 200th model that a loop trains": growth_over_models,
 }
 
+
+def measure(name: str) -> float:
+    return FEATURES[name]()
+
+
 if __name__ == "__main__":
-    print(json.dumps(FEATURES[sys.argv[1]]() if sys.argv[1:] else list(FEATURES)))
+    print(json.dumps(measure(sys.argv[1]) if sys.argv[1:] else list(FEATURES)))
