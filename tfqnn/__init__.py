@@ -9,7 +9,7 @@ from types import ModuleType
 from tfqnn import activations, circuits, datasets, kernels, layers, models, noise
 from tfqnn.engines.external.target_sampler import TargetSampler
 from tfqnn.engines.options import SPSA, NaturalGradient
-from tfqnn.layers.reconfiguration import reconfigure
+from tfqnn.layers.copying.reconfiguration import reconfigure
 from tfqnn.optimization import minimize
 
 # These import large libraries, and define nothing that a saved model needs, so they load on first use.

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from tfqnn.checks import check_count, shortened
 from tfqnn.layers import QuantumLayer
-from tfqnn.layers.keras_private import all_layers
+from tfqnn.layers.keras_internals import all_layers
 
 __all__ = ["GeneralizationGap", "GradientNorm"]
 

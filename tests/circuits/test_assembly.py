@@ -4,8 +4,9 @@ import cirq
 import pytest
 import sympy
 
-from tfqnn.circuits import ansatz_names, assemble, register_ansatz, register_encoding, registry
+from tfqnn.circuits import ansatz_names, assemble, register_ansatz, register_encoding
 from tfqnn.circuits.assembly import check_choices
+from tfqnn.circuits.library import registry
 
 a, b, x2, x10 = sympy.symbols("a b x2 x10")
 p, q, r = cirq.LineQubit.range(3)

@@ -7,7 +7,7 @@ import pytest
 import scipy.linalg
 
 from tfqnn.circuits import assemble
-from tfqnn.circuits.amplitudes import state_preparation
+from tfqnn.circuits.library.amplitudes import state_preparation
 from tfqnn.circuits.symbols import substitute
 
 X = np.array([0.3, -0.8, 0.5])

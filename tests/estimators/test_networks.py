@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import check_estimator
 
 from tfqnn.circuits import register_ansatz
-from tfqnn.circuits.registry import ANSATZ_REGISTRY
+from tfqnn.circuits.library.registry import ANSATZ_REGISTRY
 from tfqnn.estimators import QuantumClassifier, QuantumRegressor
 
 # Far from any angle range, so that a model which does not scale them cannot learn.

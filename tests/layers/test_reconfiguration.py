@@ -1,4 +1,4 @@
-"""A copy trains as its original does. These tests also fail if Keras changes a name in `keras_private.py`."""
+"""A copy trains as its original does. These tests also fail if Keras changes a name in `keras_internals.py`."""
 
 import keras
 import numpy as np
@@ -7,7 +7,7 @@ import tensorflow as tf
 
 import tfqnn
 from tests.layers.test_layers import data
-from tfqnn.layers import PQC, QFEConv2D, keras_private
+from tfqnn.layers import PQC, QFEConv2D, keras_internals
 
 X = data((2,))
 
@@ -109,8 +109,8 @@ def test_a_function_that_holds_a_weight_is_refused():
 def test_keras_still_has_its_private_names():
     model = awkward()
     optimizer, quantum = model.optimizer, model.layers[1]
-    assert any(layer is model.layers[3].layer for layer in keras_private.all_layers(model))
-    assert keras_private.compile_arguments(model)["loss"] is model.loss
-    assert isinstance(keras_private.optimizer_arguments(optimizer)["learning_rate"], _Halving)
-    (variable,), names = keras_private.excluded_from_weight_decay(optimizer, model.weights)
+    assert any(layer is model.layers[3].layer for layer in keras_internals.all_layers(model))
+    assert keras_internals.compile_arguments(model)["loss"] is model.loss
+    assert isinstance(keras_internals.optimizer_arguments(optimizer)["learning_rate"], _Halving)
+    (variable,), names = keras_internals.excluded_from_weight_decay(optimizer, model.weights)
     assert variable is quantum.kernel and names == ["gamma"]

@@ -9,8 +9,8 @@ import numpy as np
 
 from tfqnn.checks import check_count
 from tfqnn.circuits import Template, assemble
+from tfqnn.circuits.library.registry import ANSATZ_REGISTRY
 from tfqnn.circuits.pieces import choose_qubits
-from tfqnn.circuits.registry import ANSATZ_REGISTRY
 
 Ansatz = str | cirq.AbstractCircuit
 _USUAL_QUBITS = 4

@@ -12,7 +12,7 @@ from scipy.special import logsumexp
 
 from tfqnn.analysis.sampling import random_generator
 from tfqnn.checks import check_count, invalid
-from tfqnn.layers.reconfiguration import reconfigure
+from tfqnn.layers.copying.reconfiguration import reconfigure
 from tfqnn.models.weights import WeightVector, alters_gradient, check_model
 
 # Below 19, n / (2 pi log n) is less than 1, and the definition divides by its logarithm.

@@ -8,13 +8,13 @@ import cirq
 import sympy
 
 from tfqnn.checks import check_count, shortened
-from tfqnn.circuits.amplitudes import MAX_AMPLITUDE_QUBITS, state_preparation
-from tfqnn.circuits.ansatzes import ANSATZES
-from tfqnn.circuits.encodings import AMPLITUDE, ENCODINGS, STATE
+from tfqnn.circuits.library.amplitudes import MAX_AMPLITUDE_QUBITS, state_preparation
+from tfqnn.circuits.library.ansatzes import ANSATZES
+from tfqnn.circuits.library.encodings import AMPLITUDE, ENCODINGS, STATE
+from tfqnn.circuits.library.registry import ANSATZ_REGISTRY, ENCODING_REGISTRY, Builder
 from tfqnn.circuits.limits import check_size
 from tfqnn.circuits.measurements import split_terminal
 from tfqnn.circuits.pieces import Piece, build_piece, choose_qubits
-from tfqnn.circuits.registry import ANSATZ_REGISTRY, ENCODING_REGISTRY, Builder
 from tfqnn.circuits.symbols import natural_key, substitute, symbol_names
 
 

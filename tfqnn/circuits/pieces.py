@@ -7,9 +7,9 @@ from typing import NamedTuple
 import cirq
 
 from tfqnn.checks import check_count, shortened
+from tfqnn.circuits.library.registry import Builder
 from tfqnn.circuits.limits import MAX_QUBITS
 from tfqnn.circuits.measurements import split_terminal
-from tfqnn.circuits.registry import Builder
 from tfqnn.circuits.symbols import names_in_order, symbol_names
 
 

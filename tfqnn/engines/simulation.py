@@ -10,12 +10,12 @@ import cirq
 import tensorflow as tf
 
 from tfqnn.circuits.expressions import symbols_of
-from tfqnn.compiler.frontend.deferral import needs_deferral
 from tfqnn.compiler.frontend.evolution import evolution
 from tfqnn.compiler.frontend.measurement import (
     Measurement,
     Part,
 )
+from tfqnn.compiler.frontend.measuring.deferral import needs_deferral
 from tfqnn.compiler.frontend.realization import (
     Realization,
     check_realization,

@@ -14,7 +14,7 @@ import cirq
 import numpy as np
 from sklearn.utils import check_random_state
 
-from tfqnn.circuits.registry import ANSATZ_REGISTRY, ENCODING_REGISTRY
+from tfqnn.circuits.library.registry import ANSATZ_REGISTRY, ENCODING_REGISTRY
 
 Made = TypeVar("Made")
 _MODELS_KEPT = 16

@@ -18,8 +18,8 @@ from tfqnn.engines.options import NaturalGradient, Options
 from tfqnn.engines.probe import Probe
 from tfqnn.engines.simulation import Simulation
 from tfqnn.engines.wrappers.states import MOST_DENSITY_QUBITS
-from tfqnn.layers.complex_values import state_parts
-from tfqnn.layers.dispatch import Dispatcher
+from tfqnn.layers.calling.complex_values import state_parts
+from tfqnn.layers.calling.dispatch import Dispatcher
 from tfqnn.layers.rows import DenseLike
 from tfqnn.noise import DeviceNoise
 from tfqnn.planning.cost import Workload

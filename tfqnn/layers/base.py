@@ -22,9 +22,9 @@ from tfqnn.engines.graph.tensorflow_internals import refuse_export
 from tfqnn.engines.options import SPSA, NaturalGradient, Options
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.simulation import Simulation
-from tfqnn.layers.complex_values import check_casts_by_keras, check_real
-from tfqnn.layers.dispatch import Dispatcher
-from tfqnn.layers.draws import SeedSequence
+from tfqnn.layers.calling.complex_values import check_casts_by_keras, check_real
+from tfqnn.layers.calling.dispatch import Dispatcher
+from tfqnn.layers.calling.draws import SeedSequence
 from tfqnn.layers.explanation import explain, warn_of_idle_parts
 from tfqnn.layers.named_weights import NamedWeights
 from tfqnn.layers.precision import angle_dtype

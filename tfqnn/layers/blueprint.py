@@ -13,7 +13,7 @@ from tfqnn import circuits
 from tfqnn.checks import check_count, shortened
 from tfqnn.circuits import Template
 from tfqnn.circuits.assembly import check_choices
-from tfqnn.circuits.encodings import STATE
+from tfqnn.circuits.library.encodings import STATE
 from tfqnn.circuits.saving.schema import (
     check_savable,
     observables_from_config,

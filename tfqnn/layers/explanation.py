@@ -8,8 +8,8 @@ from dataclasses import replace
 from functools import partial
 
 from tfqnn.checks import shortened
-from tfqnn.compiler.frontend.circuit_measurements import measures_midway
-from tfqnn.compiler.frontend.deferral import is_ancilla
+from tfqnn.compiler.frontend.measuring.deferral import is_ancilla
+from tfqnn.compiler.frontend.measuring.terminal import measures_midway
 from tfqnn.engines.options import SPSA, NaturalGradient
 from tfqnn.engines.selection import describe_bytes
 from tfqnn.engines.simulation import Simulation

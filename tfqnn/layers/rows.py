@@ -16,7 +16,7 @@ from tfqnn.compiler.frontend.reading import Reading
 from tfqnn.engines.capabilities import check_served
 from tfqnn.engines.graph.tensors import size_of, transpose_narrow
 from tfqnn.layers.base import QuantumLayer, Shape
-from tfqnn.layers.complex_values import check_real, check_state_dtype, complex_dtype, state_parts
+from tfqnn.layers.calling.complex_values import check_real, check_state_dtype, complex_dtype, state_parts
 from tfqnn.layers.saving.configs import Config
 from tfqnn.planning.cost import Workload
 

@@ -13,7 +13,7 @@ import keras
 import numpy as np
 
 from tfqnn.checks import check_count, invalid
-from tfqnn.circuits.encodings import AMPLITUDE
+from tfqnn.circuits.library.encodings import AMPLITUDE
 from tfqnn.layers import PQC, QENN, AngleScaling, QFEConv2D
 from tfqnn.models.stack import CHANNELS_LAST, Stack
 

@@ -10,8 +10,8 @@ import keras
 import sympy
 
 from tfqnn.checks import check_count
-from tfqnn.circuits.ansatzes import ANSATZES
-from tfqnn.circuits.encodings import ENCODINGS
+from tfqnn.circuits.library.ansatzes import ANSATZES
+from tfqnn.circuits.library.encodings import ENCODINGS
 from tfqnn.circuits.symbols import names_in_order
 from tfqnn.layers import AngleScaling, CircuitLayer
 from tfqnn.models.stack import Stack

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfqnn.layers import QuantumLayer
-from tfqnn.layers.keras_private import all_layers
+from tfqnn.layers.keras_internals import all_layers
 
 
 def quantum_layers(model: keras.layers.Layer) -> list[QuantumLayer]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import cirq
 import sympy
 
-from tfqnn.circuits.ansatzes import half_turns, xx, yy, zz
+from tfqnn.circuits.library.ansatzes import half_turns, xx, yy, zz
 
 
 class StandardGate(NamedTuple):

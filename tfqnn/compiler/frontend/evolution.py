@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import cirq
 import numpy as np
 
-from tfqnn.compiler.frontend.deferral import deferred, needs_deferral
 from tfqnn.compiler.frontend.lowering import as_channel, lower
+from tfqnn.compiler.frontend.measuring.deferral import deferred, needs_deferral
 from tfqnn.compiler.frontend.realization import (
     Noise,
     Realization,

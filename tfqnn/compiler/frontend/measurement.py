@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import cirq
 import numpy as np
 
-from tfqnn.compiler.frontend.circuit_measurements import misreading
 from tfqnn.compiler.frontend.evolution import lower_readout
 from tfqnn.compiler.frontend.lowering import lower
+from tfqnn.compiler.frontend.measuring.terminal import misreading
 from tfqnn.compiler.frontend.realization import (
     Noise,
     take_out_global_depolarization,

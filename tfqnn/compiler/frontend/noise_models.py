@@ -12,7 +12,7 @@ from tfqnn.checks import shortened
 from tfqnn.circuits.cirq_internals import device_properties
 from tfqnn.circuits.decomposition import TO_Z
 from tfqnn.circuits.measurements import Terminal
-from tfqnn.compiler.frontend.circuit_measurements import misreadings
+from tfqnn.compiler.frontend.measuring.terminal import misreadings
 from tfqnn.compiler.frontend.rewriting import Translator
 from tfqnn.noise.transpiler.natives import is_channel
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from tfqnn.checks import shortened
 from tfqnn.circuits.assembly import Template
-from tfqnn.compiler.frontend.circuit_measurements import terminal_qubits
+from tfqnn.compiler.frontend.measuring.terminal import terminal_qubits
 from tfqnn.compiler.readouts import X, Y, Z, all_strings
 
 KINDS = ("expectations", "probabilities", "samples", "state_vector", "density_matrix")

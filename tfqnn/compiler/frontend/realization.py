@@ -12,9 +12,9 @@ from tfqnn.checks import shortened
 from tfqnn.circuits.measurements import split_terminal
 from tfqnn.circuits.pauli_strings import tightened_circuit
 from tfqnn.circuits.symbols import symbol_names
-from tfqnn.compiler.frontend.circuit_measurements import measures_midway, terminal_misreadings
-from tfqnn.compiler.frontend.deferral import in_plain_gates
 from tfqnn.compiler.frontend.lowering import Lowered, as_channel, to_cirq
+from tfqnn.compiler.frontend.measuring.deferral import in_plain_gates
+from tfqnn.compiler.frontend.measuring.terminal import measures_midway, terminal_misreadings
 from tfqnn.compiler.frontend.noise_models import in_device_gates, noisy_readouts, with_noise, without_noise_after
 from tfqnn.compiler.frontend.source import Source, check_simulable
 from tfqnn.compiler.passes import light_cone

@@ -7,7 +7,7 @@ import numpy as np
 
 from tfqnn.circuits.measurements import split_terminal
 from tfqnn.circuits.pauli_strings import tightened_circuit
-from tfqnn.compiler.frontend.circuit_measurements import moved_terminals, terminal_qubits
+from tfqnn.compiler.frontend.measuring.terminal import moved_terminals, terminal_qubits
 from tfqnn.compiler.frontend.realization import Noise, Realization
 from tfqnn.compiler.frontend.source import Source
 from tfqnn.compiler.readouts import X, Y

@@ -16,9 +16,9 @@ from tfqnn.checks import shortened
 from tfqnn.circuits.assembly import Template
 from tfqnn.circuits.measurements import split_terminal
 from tfqnn.circuits.symbols import symbol_names
-from tfqnn.compiler.frontend.circuit_measurements import check_measurements, measures_midway, terminal_misreadings
-from tfqnn.compiler.frontend.deferral import deferred
 from tfqnn.compiler.frontend.lowering import Lowered, lower
+from tfqnn.compiler.frontend.measuring.deferral import deferred
+from tfqnn.compiler.frontend.measuring.terminal import check_measurements, measures_midway, terminal_misreadings
 from tfqnn.compiler.frontend.projectors import Observable, pauli_terms, tabulated_qubits
 from tfqnn.compiler.frontend.reading import Reading
 from tfqnn.compiler.paulis import PAULI_GATES

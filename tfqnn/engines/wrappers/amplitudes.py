@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfqnn.circuits.amplitudes import gray_codes
+from tfqnn.circuits.library.amplitudes import gray_codes
 from tfqnn.engines.graph.gradients import custom_gradient
 from tfqnn.engines.graph.tensors import size_of, take, walsh_transform
 from tfqnn.engines.plan import Plan, subseed

@@ -1,1 +1,1 @@
-"""Fits a circuit to a device: its native gates, and the steps that decompose, place, route and lower."""
+"""Fits a circuit to a device: its native gates, and the code that decomposes, places, routes and lowers."""

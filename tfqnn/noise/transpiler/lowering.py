@@ -1,4 +1,4 @@
-"""Turns routed steps into the device's native gates."""
+"""Turns routed elements into the device's native gates."""
 
 import cmath
 import math
@@ -8,20 +8,20 @@ import cirq
 import numpy as np
 
 from tfqnn.noise.calibration import Calibration
-from tfqnn.noise.transpiler.decomposition import Step
+from tfqnn.noise.transpiler.decomposition import Element
 from tfqnn.noise.transpiler.natives import ENTANGLERS, IDENTITY, PULSES
 
 # Angles this close to a special value, in radians, differ from it by rounding only.
 _TOLERANCE = 1e-9
 
 
-def lower(steps: Iterable[Step], calibration: Calibration, as_written: bool) -> cirq.Circuit:
+def lower(elements: Iterable[Element], calibration: Calibration, as_written: bool) -> cirq.Circuit:
     """Returns the native circuit, in which each run of fixed one-qubit gates costs at most two pulses.
 
     With `as_written`, a run never spans two gates of the source circuit.
     """
     ops: list[cirq.Operation] = []
-    runs: dict[int, Step] = {}
+    runs: dict[int, Element] = {}
 
     def end_runs(qubits: Iterable[int]) -> None:
         for qubit in qubits:
@@ -29,20 +29,22 @@ def lower(steps: Iterable[Step], calibration: Calibration, as_written: bool) -> 
                 run = runs.pop(qubit)
                 ops.extend(op.with_classical_controls(*run.conditions) for op in one_qubit_natives(run.value, qubit))
 
-    for routed in steps:
-        for step in _with_native_entanglers(routed, calibration, as_written):
-            step = step._replace(source=routed.source, conditions=routed.conditions)
-            if step.kind == "matrix":
-                (qubit,) = step.qubits
-                last = runs.get(qubit, step)
-                if last.conditions != step.conditions or (as_written and last.source != step.source):
+    for routed in elements:
+        for element in _with_native_entanglers(routed, calibration, as_written):
+            element = element._replace(source=routed.source, conditions=routed.conditions)
+            if element.kind == "matrix":
+                (qubit,) = element.qubits
+                last = runs.get(qubit, element)
+                if last.conditions != element.conditions or (as_written and last.source != element.source):
                     end_runs([qubit])
-                runs[qubit] = step._replace(value=step.value @ (runs[qubit].value if qubit in runs else IDENTITY))
+                runs[qubit] = element._replace(value=element.value @ (runs[qubit].value if qubit in runs else IDENTITY))
             else:
-                if step.is_measurement:  # which may overwrite the result that a waiting run depends on
+                if element.is_measurement:  # which may overwrite the result that a waiting run depends on
                     end_runs([qubit for qubit, run in runs.items() if run.conditions])
-                end_runs(step.qubits)
-                ops.append(step.value.on(*map(cirq.LineQubit, step.qubits)).with_classical_controls(*step.conditions))
+                end_runs(element.qubits)
+                ops.append(
+                    element.value.on(*map(cirq.LineQubit, element.qubits)).with_classical_controls(*element.conditions)
+                )
     end_runs(sorted(runs))
     return cirq.Circuit(ops)
 
@@ -70,22 +72,22 @@ def _rz(angle: float) -> list[cirq.Gate]:
     return [cirq.rz(angle)] if abs(angle) > _TOLERANCE else []
 
 
-def _with_native_entanglers(step: Step, calibration: Calibration, as_written: bool) -> Iterator[Step]:
-    """Rewrites a step as "matrix" and "final" steps only."""
-    if step.kind == "swap":
+def _with_native_entanglers(element: Element, calibration: Calibration, as_written: bool) -> Iterator[Element]:
+    """Rewrites an element as "matrix" and "final" elements only."""
+    if element.kind == "swap":
         # Two of the three CNOTs run in the better direction, which may be the only one.
-        pair = calibration.best_gate(step.qubits).qubits
+        pair = calibration.best_gate(element.qubits).qubits
         for qubits in (pair, pair[::-1], pair):
-            yield from _with_native_entanglers(Step("cx", qubits), calibration, as_written=False)
-    elif step.kind not in ENTANGLERS:
-        yield step
-    elif (gate := calibration.gate(step.kind, step.qubits)) and (as_written or not gate.is_dead):
-        yield Step("final", step.qubits, ENTANGLERS[step.kind].gate)
+            yield from _with_native_entanglers(Element("cx", qubits), calibration, as_written=False)
+    elif element.kind not in ENTANGLERS:
+        yield element
+    elif (gate := calibration.gate(element.kind, element.qubits)) and (as_written or not gate.is_dead):
+        yield Element("final", element.qubits, ENTANGLERS[element.kind].gate)
     else:
         # Both gates are a CZ between one-qubit gates: undo the native's and apply the wanted one's.
-        gate = calibration.best_gate(step.qubits)
-        wanted, native = ENTANGLERS[step.kind], ENTANGLERS[gate.name]
-        roles = [(qubit, step.qubits.index(qubit), gate.qubits.index(qubit)) for qubit in step.qubits]
-        yield from (Step("matrix", (q,), native.before[j].conj().T @ wanted.before[i]) for q, i, j in roles)
-        yield Step("final", gate.qubits, native.gate)
-        yield from (Step("matrix", (q,), wanted.after[i] @ native.after[j].conj().T) for q, i, j in roles)
+        gate = calibration.best_gate(element.qubits)
+        wanted, native = ENTANGLERS[element.kind], ENTANGLERS[gate.name]
+        roles = [(qubit, element.qubits.index(qubit), gate.qubits.index(qubit)) for qubit in element.qubits]
+        yield from (Element("matrix", (q,), native.before[j].conj().T @ wanted.before[i]) for q, i, j in roles)
+        yield Element("final", gate.qubits, native.gate)
+        yield from (Element("matrix", (q,), wanted.after[i] @ native.after[j].conj().T) for q, i, j in roles)

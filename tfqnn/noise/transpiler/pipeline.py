@@ -9,7 +9,7 @@ import networkx as nx
 from tfqnn.checks import shortened
 from tfqnn.noise.calibration import Calibration
 from tfqnn.noise.channels import infidelity
-from tfqnn.noise.transpiler.decomposition import Step, decompose
+from tfqnn.noise.transpiler.decomposition import Element, decompose
 from tfqnn.noise.transpiler.lowering import lower
 from tfqnn.noise.transpiler.natives import ENTANGLERS
 from tfqnn.noise.transpiler.placement import place
@@ -35,22 +35,22 @@ def transpile(
     circuit: cirq.AbstractCircuit, qubits: Sequence[cirq.Qid], calibration: Calibration, layout: tuple[int, ...] | None
 ) -> Routed:
     """See `DeviceNoise.transpile`."""
-    steps = decompose(circuit, qubits, keep_natives=layout is not None)
+    elements = decompose(circuit, qubits, keep_natives=layout is not None)
     graph = _working_graph(calibration)
     if layout is None:
-        placement = place(steps, len(qubits), graph, calibration.name)
+        placement = place(elements, len(qubits), graph, calibration.name)
         initial, regions = tuple(placement.position[i] for i in range(len(qubits))), placement.regions
-        steps = _relabel(steps, initial)
+        elements = _relabel(elements, initial)
     else:
         _check_layout(layout, len(qubits), calibration)
-        initial, steps = layout, _relabel(steps, layout)
-        pairs = [step.qubits for step in steps if step.kind in ENTANGLERS]
+        initial, elements = layout, _relabel(elements, layout)
+        pairs = [element.qubits for element in elements if element.kind in ENTANGLERS]
         # What the user asks for by name is used even if it is dead, as it would be on the device.
         graph.add_nodes_from(layout)
         _add_couplings(graph, calibration, sorted({tuple(sorted(pair)) for pair in pairs} & set(calibration.couplings)))
         regions = regions_for_layout(graph, layout, pairs)
-    steps, position = route(steps, regions)
-    native = lower(steps, calibration, as_written=layout is not None)
+    elements, position = route(elements, regions)
+    native = lower(elements, calibration, as_written=layout is not None)
     return Routed(native, initial, tuple(position.get(node, node) for node in initial))
 
 
@@ -65,8 +65,8 @@ def _check_layout(layout: tuple[int, ...], n_qubits: int, calibration: Calibrati
             raise ValueError(f"`layout` names qubit {qubit}, for which {calibration.name} lists no one-qubit gate.")
 
 
-def _relabel(steps: list[Step], nodes: tuple[int, ...]) -> list[Step]:
-    return [step._replace(qubits=tuple(nodes[qubit] for qubit in step.qubits)) for step in steps]
+def _relabel(elements: list[Element], nodes: tuple[int, ...]) -> list[Element]:
+    return [element._replace(qubits=tuple(nodes[qubit] for qubit in element.qubits)) for element in elements]
 
 
 def _working_graph(calibration: Calibration) -> nx.Graph:

@@ -8,7 +8,7 @@ import networkx as nx
 import numpy as np
 
 from tfqnn.checks import shortened
-from tfqnn.noise.transpiler.decomposition import Step
+from tfqnn.noise.transpiler.decomposition import Element
 from tfqnn.noise.transpiler.natives import ENTANGLERS
 from tfqnn.noise.transpiler.routing import GATES_PER_SWAP, route_pairs, subgraph
 
@@ -28,11 +28,11 @@ class Placement(NamedTuple):
     has_swaps: bool
 
 
-def place(steps: Sequence[Step], n_qubits: int, graph: nx.Graph, device_name: str) -> Placement:
+def place(elements: Sequence[Element], n_qubits: int, graph: nx.Graph, device_name: str) -> Placement:
     """Places qubits 0 to `n_qubits` - 1 on a graph of working qubits, whose nodes and edges carry their errors."""
     if n_qubits > len(graph):
         raise ValueError(f"The circuit needs {n_qubits} qubits, but {device_name} has {len(graph)} that work.")
-    search = _Search(steps, n_qubits, graph)
+    search = _Search(elements, n_qubits, graph)
     parts = [sorted(part) for part in nx.connected_components(search.interactions)]
     parts.sort(key=lambda part: (-len(part), -sum(search.pulses[qubit] for qubit in part), part))
     linked, alone = [part for part in parts if len(part) > 1], [part for part in parts if len(part) == 1]
@@ -52,10 +52,10 @@ def place(steps: Sequence[Step], n_qubits: int, graph: nx.Graph, device_name: st
 class _Search:
     """A beam search over placements. Arrays are indexed by device qubit."""
 
-    def __init__(self, steps: Sequence[Step], n_qubits: int, graph: nx.Graph) -> None:
+    def __init__(self, elements: Sequence[Element], n_qubits: int, graph: nx.Graph) -> None:
         self.graph = graph
-        self.pairs = [step.qubits for step in steps if step.kind in ENTANGLERS]
-        self.pulses = collections.Counter(step.qubits[0] for step in steps if step.kind == "matrix")
+        self.pairs = [element.qubits for element in elements if element.kind in ENTANGLERS]
+        self.pulses = collections.Counter(element.qubits[0] for element in elements if element.kind == "matrix")
         self.interactions = nx.empty_graph(n_qubits, nx.MultiGraph)
         self.interactions.add_edges_from(self.pairs)
         self.size = max(graph, default=0) + 1

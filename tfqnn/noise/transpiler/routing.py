@@ -11,7 +11,7 @@ import cirq
 import networkx as nx
 
 from tfqnn.circuits.cirq_internals import Router
-from tfqnn.noise.transpiler.decomposition import Step
+from tfqnn.noise.transpiler.decomposition import Element
 from tfqnn.noise.transpiler.natives import ENTANGLERS
 
 # How many layers of gates the router looks ahead. No one value is best for every circuit.
@@ -19,7 +19,7 @@ LOOKAHEADS = (8, 3, 1)
 GATES_PER_SWAP = 3
 
 
-class Move(NamedTuple):
+class RoutedGate(NamedTuple):
     """An entangler, by its index in the routed list, or a swap if that is None; and the device qubits it is on."""
 
     gate: int | None
@@ -29,7 +29,7 @@ class Move(NamedTuple):
 class Route(NamedTuple):
     """The moves in order, their summed error, and where each qubit ends."""
 
-    moves: list[Move]
+    moves: list[RoutedGate]
     error: float
     position: dict[int, int]
 
@@ -46,7 +46,7 @@ def route_pairs(
     pairs: Sequence[tuple[int, ...]], region: nx.Graph, position: dict[int, int], lookahead: int = LOOKAHEADS[0]
 ) -> Route:
     """Routes entanglers on `pairs`, given the `position` of one qubit on every node of `region`."""
-    moves = [Move(i, (position[a], position[b])) for i, (a, b) in enumerate(pairs)]
+    moves = [RoutedGate(i, (position[a], position[b])) for i, (a, b) in enumerate(pairs)]
     if not all(region.has_edge(*move.qubits) for move in moves):
         line = cirq.LineQubit
         routed, _, moved_to = Router(nx.relabel_nodes(region, line)).route_circuit(
@@ -56,7 +56,7 @@ def route_pairs(
         )
         node_of: dict[cirq.Qid, int] = {line(node): node for node in region}
         moves = [
-            Move(op.tags[0] if op.tags else None, tuple(node_of[qubit] for qubit in op.qubits))  # type: ignore[arg-type]
+            RoutedGate(op.tags[0] if op.tags else None, tuple(node_of[qubit] for qubit in op.qubits))  # type: ignore[arg-type]
             for op in routed.all_operations()
         ]
         position = {qubit: node_of[moved_to[line(node)]] for qubit, node in position.items()}
@@ -64,15 +64,15 @@ def route_pairs(
     return Route(moves, error, position)
 
 
-def route(steps: Sequence[Step], regions: Sequence[nx.Graph]) -> tuple[list[Step], dict[int, int]]:
-    """Returns the steps on device qubits, swaps included, and where each qubit of the regions ends."""
+def route(elements: Sequence[Element], regions: Sequence[nx.Graph]) -> tuple[list[Element], dict[int, int]]:
+    """Returns the elements on device qubits, swaps included, and where each qubit of the regions ends."""
     position = {node: node for region in regions for node in region}
-    routed: list[Step] = []
+    routed: list[Element] = []
 
-    def emit(group: Iterable[Step]) -> None:
-        routed.extend(step._replace(qubits=tuple(position.get(q, q) for q in step.qubits)) for step in group)
+    def emit(group: Iterable[Element]) -> None:
+        routed.extend(element._replace(qubits=tuple(position.get(q, q) for q in element.qubits)) for element in group)
 
-    for leading, groups in _stages(steps):
+    for leading, groups in _rounds(elements):
         emit(leading)
         for region in regions:
             inside = [group for group in groups if group[0].qubits[0] in region]
@@ -82,7 +82,7 @@ def route(steps: Sequence[Step], regions: Sequence[nx.Graph]) -> tuple[list[Step
             for move in best.moves:
                 if move.gate is None:
                     # A negative source is shared with no gate of the circuit.
-                    routed.append(Step("swap", move.qubits, source=-1 - len(routed)))
+                    routed.append(Element("swap", move.qubits, source=-1 - len(routed)))
                     swapped = dict(zip(move.qubits, move.qubits[::-1], strict=True))
                     position = {qubit: swapped.get(node, node) for qubit, node in position.items()}
                 else:
@@ -90,25 +90,25 @@ def route(steps: Sequence[Step], regions: Sequence[nx.Graph]) -> tuple[list[Step
     return routed, position
 
 
-def _stages(steps: Iterable[Step]) -> Iterator[tuple[list[Step], list[list[Step]]]]:
-    """Yields the steps before any entangler, and each entangler with the other steps that directly follow it.
+def _rounds(elements: Iterable[Element]) -> Iterator[tuple[list[Element], list[list[Element]]]]:
+    """Yields the elements before any entangler, and each entangler with the other elements that directly follow it.
 
     The router sees entanglers only, and may reorder those on different qubits. A channel on several qubits can
     forbid that, so it starts a new stage unless it follows a single group. A measurement always does, since
     gates on any qubit may depend on it.
     """
-    groups: list[list[Step]] = [[]]
+    groups: list[list[Element]] = [[]]
     latest: dict[int, int] = {}
-    for step in steps:
-        follows = {latest.get(qubit, 0) for qubit in step.qubits}
-        if step.kind in ENTANGLERS:
-            latest.update(dict.fromkeys(step.qubits, len(groups)))
-            groups.append([step])
-        elif len(follows) == 1 and not step.is_measurement:
-            groups[follows.pop()].append(step)
+    for element in elements:
+        follows = {latest.get(qubit, 0) for qubit in element.qubits}
+        if element.kind in ENTANGLERS:
+            latest.update(dict.fromkeys(element.qubits, len(groups)))
+            groups.append([element])
+        elif len(follows) == 1 and not element.is_measurement:
+            groups[follows.pop()].append(element)
         else:
             yield groups[0], groups[1:]
-            groups, latest = [[step]], {}
+            groups, latest = [[element]], {}
     yield groups[0], groups[1:]
 
 

@@ -10,7 +10,7 @@ import keras
 from tfqnn.engines.options import Options
 from tfqnn.engines.table import engine_for
 from tfqnn.layers.base import QuantumLayer
-from tfqnn.layers.copying import Copier
+from tfqnn.layers.copying.objects import Copier
 
 Copied = TypeVar("Copied", bound=keras.layers.Layer)
 

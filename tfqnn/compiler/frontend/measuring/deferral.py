@@ -19,9 +19,9 @@ import numpy as np
 import scipy.linalg
 
 from tfqnn.circuits.measurements import touches_keys, under_conditions_of
-from tfqnn.compiler.frontend.circuit_measurements import flat_operations
-from tfqnn.compiler.frontend.conditions import TruthTable, truth_table
 from tfqnn.compiler.frontend.lowering import WIDEST_CHANNEL, WIDEST_MATRIX, Lowered, as_channel, lower, scaled, to_cirq
+from tfqnn.compiler.frontend.measuring.conditions import TruthTable, truth_table
+from tfqnn.compiler.frontend.measuring.terminal import flat_operations
 from tfqnn.compiler.paulis import PAULI_GATES, ZERO, all_bits
 from tfqnn.compiler.program import CNOT, Channel, Gate, GlobalDepolarization, Operation, Rotation
 from tfqnn.compiler.readouts import X, Z

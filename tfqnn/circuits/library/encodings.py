@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import cirq
 import sympy
 
-from tfqnn.circuits.ansatzes import half_turns, zz
+from tfqnn.circuits.library.ansatzes import half_turns, zz
 from tfqnn.circuits.limits import check_size
 
 AMPLITUDE = "amplitude"

@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 
 import cirq
 
-from tfqnn.circuits.ansatzes import ANSATZES
-from tfqnn.circuits.encodings import AMPLITUDE, ENCODINGS, STATE
+from tfqnn.circuits.library.ansatzes import ANSATZES
+from tfqnn.circuits.library.encodings import AMPLITUDE, ENCODINGS, STATE
 from tfqnn.circuits.symbols import natural_key
 
 Builder: TypeAlias = Callable[[Sequence[cirq.Qid]], Any] | cirq.AbstractCircuit

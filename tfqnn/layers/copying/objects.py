@@ -19,7 +19,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfqnn.checks import shortened
-from tfqnn.layers import keras_private
+from tfqnn.layers import keras_internals
 from tfqnn.layers.base import QuantumLayer
 
 _TRACKED = (keras.layers.Layer, keras.Variable, keras.Metric, keras.random.SeedGenerator)
@@ -41,7 +41,7 @@ def _held_by(function: Any) -> Iterator[Any]:
 
 
 def _is_quantum(value: Any) -> bool:
-    layers = keras_private.all_layers(value) if isinstance(value, keras.layers.Layer) else []
+    layers = keras_internals.all_layers(value) if isinstance(value, keras.layers.Layer) else []
     return any(isinstance(layer, QuantumLayer) for layer in layers)
 
 
@@ -61,7 +61,7 @@ class Copier:
 
     def copy(self, model: keras.layers.Layer) -> Any:
         self._weights = model.weights
-        self._own = set(map(id, [*self._weights, *keras_private.all_layers(model)]))
+        self._own = set(map(id, [*self._weights, *keras_internals.all_layers(model)]))
         copied = self._copy_of(model)
         for original in self._compiled:
             self._compile_like(original)
@@ -156,15 +156,15 @@ class Copier:
         if isinstance(original, keras.optimizers.LossScaleOptimizer):
             scaling = {name: getattr(original, name) for name in ("initial_scale", "dynamic_growth_steps", "name")}
             return type(original)(self._copy_of(original.inner_optimizer), **scaling)
-        optimizer = type(original).from_config(keras_private.optimizer_arguments(original))
-        variables, names = keras_private.excluded_from_weight_decay(original, self._weights)
+        optimizer = type(original).from_config(keras_internals.optimizer_arguments(original))
+        variables, names = keras_internals.excluded_from_weight_decay(original, self._weights)
         if variables or names:
             optimizer.exclude_from_weight_decay(self._copy_of(variables), names)
         return optimizer
 
     def _compile_like(self, original: keras.Model) -> None:
-        model, arguments = self._copy_of(original), keras_private.compile_arguments(original)
-        can_jit = all(layer.supports_jit for layer in keras_private.all_layers(model))
+        model, arguments = self._copy_of(original), keras_internals.compile_arguments(original)
+        can_jit = all(layer.supports_jit for layer in keras_internals.all_layers(model))
         arguments |= {"optimizer": original.optimizer, "jit_compile": original.jit_compile and can_jit}
         # Not a subclass's own `compile`, whose arguments are unknown, and whose attributes are already copied.
         keras.Model.compile(model, **self._copy_of(arguments), auto_scale_loss=False)

@@ -1,0 +1,1 @@
+"""The built-in ansätze and encodings, and the registry that finds them and the user's own by name."""

@@ -1,0 +1,1 @@
+"""The measurements, resets and classical controls that a user writes into a circuit."""

@@ -1,0 +1,1 @@
+"""`reconfigure`, and the copying of Keras models that it rests on."""
