@@ -5,6 +5,7 @@ import importlib.util
 import os
 import sys
 import tempfile
+import textwrap
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -116,7 +117,8 @@ def _wine_tour() -> None:
 
     _heading("2. See what runs")
     scaling, layer = model.layers
-    print(layer.explain())
+    for line in layer.explain().splitlines():
+        print(textwrap.fill(line, 100, subsequent_indent="    "))
     print(f"\nThe circuit for one wine, on the {_SHOWN_QUBITS} qubits that the readout of qubit 0 can see:\n")
     print(_diagram(layer.to_circuit(scaling(x_test[:1])[0])))
 
