@@ -7,6 +7,8 @@ import tensorflow as tf
 
 from tfqnn.layers.precision import angle_dtype
 
+__all__ = ["angle", "centered_angle", "polar_angle"]
+
 # The slope of acos is infinite at ±1, which is just what a blank patch gives.
 _ACOS_LIMIT = 1 - 1e-6
 
@@ -16,6 +18,9 @@ def angle(x: tf.Tensor) -> tf.Tensor:
     """2π sigmoid(x): the range [0, 2π] that Dou et al. ask of a QFE layer's output.
 
     Its outputs start near π, which stalls the dense layers that follow. `centered_angle` trains better.
+
+    Args:
+        x: A tensor of any shape.
 
     Example:
         >>> angle(tf.constant([-50.0, 0.0, 50.0])).numpy().round(2)
@@ -28,6 +33,9 @@ def angle(x: tf.Tensor) -> tf.Tensor:
 def centered_angle(x: tf.Tensor) -> tf.Tensor:
     """π tanh(x): one full turn, centred on zero.
 
+    Args:
+        x: A tensor of any shape.
+
     Example:
         >>> centered_angle(tf.constant([-50.0, 0.0, 50.0])).numpy().round(2)
         array([-3.14,  0.  ,  3.14], dtype=float32)
@@ -38,6 +46,9 @@ def centered_angle(x: tf.Tensor) -> tf.Tensor:
 @keras.saving.register_keras_serializable("tfqnn")
 def polar_angle(z: tf.Tensor) -> tf.Tensor:
     """acos(z) / π, with z clipped just inside ±1: undoes the encoding RX(πx), as in the QCNN of Qian et al.
+
+    Args:
+        z: Expectations, from -1 to 1.
 
     Example:
         >>> polar_angle(tf.constant([1.0, 0.0, -1.0])).numpy().round(2)

@@ -15,7 +15,13 @@ from tfqnn.checks import integer
 
 
 def plot_fourier_spectrum(result: FourierSpectrum, ax: Axes | None = None, *, output: int = 0) -> Axes:
-    """Shows the size of one output's coefficient at each frequency from 0 up. The negative ones mirror them."""
+    """Shows the size of one output's coefficient at each frequency from 0 up. The negative ones mirror them.
+
+    Args:
+        result: What `fourier_spectrum` returned.
+        ax: Where to draw. By default, a new figure.
+        output: Which of the model's outputs to show.
+    """
     check_result(result, FourierSpectrum, "fourier_spectrum")
     output = integer(output, "output", 0, result.coefficients.shape[1] - 1)
     title = f"Fourier spectrum of output {output} in feature {result.feature}"
@@ -26,7 +32,13 @@ def plot_fourier_spectrum(result: FourierSpectrum, ax: Axes | None = None, *, ou
 
 
 def plot_effective_dimension(result: EffectiveDimension, ax: Axes | None = None, *, label: str | None = None) -> Axes:
-    """Shows the effective dimension per weight against the size of the data set. Share `ax` to compare models."""
+    """Shows the effective dimension per weight against the size of the data set. Share `ax` to compare models.
+
+    Args:
+        result: What `effective_dimension` returned.
+        ax: Where to draw. By default, a new figure.
+        label: The model's name in the legend.
+    """
     check_result(result, EffectiveDimension, "effective_dimension")
     ax = axes_for(ax, title="Effective dimension", xlabel="size of the data set", ylabel="per weight", xscale="log")
     weights = f"{result.weights} weights"
@@ -38,6 +50,11 @@ def plot_effective_dimension(result: EffectiveDimension, ax: Axes | None = None,
 
 def plot_neural_tangent_kernel(kernel: Any, ax: Axes | None = None, *, labels: Any = None) -> Axes:
     """Shows a matrix from `neural_tangent_kernel`. With `labels`, the rows of each class stand together.
+
+    Args:
+        kernel: A square matrix.
+        ax: Where to draw. By default, a new figure.
+        labels: Each row's class.
 
     Example:
         >>> plot_neural_tangent_kernel(np.eye(3), labels=["b", "a", "b"]).get_xlabel()

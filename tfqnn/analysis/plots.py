@@ -47,6 +47,10 @@ def _by_epoch(ax: Axes, values: np.ndarray, label: str, **style: Any) -> None:
 def plot_metric_tensor(metric: np.ndarray, ax: Axes | None = None) -> Axes:
     """Shows one matrix from `metric_tensor`, or the mean over its rows.
 
+    Args:
+        metric: Of shape (weights, weights), or (rows, weights, weights).
+        ax: Where to draw. By default, a new figure.
+
     Example:
         >>> plot_metric_tensor(np.eye(3) / 4).get_title()
         'Fubini-Study metric'
@@ -62,7 +66,12 @@ def plot_metric_tensor(metric: np.ndarray, ax: Axes | None = None) -> Axes:
 
 
 def plot_expressibility(result: Expressibility, ax: Axes | None = None) -> Axes:
-    """Shows the histogram of the ansatz's fidelities against Haar's."""
+    """Shows the histogram of the ansatz's fidelities against Haar's.
+
+    Args:
+        result: What `expressibility` returned.
+        ax: Where to draw. By default, a new figure.
+    """
     check_result(result, Expressibility, "expressibility")
     ax = axes_for(
         ax, title=f"Expressibility: KL divergence {result.value:.3f}", xlabel="fidelity", ylabel="probability"
@@ -76,7 +85,12 @@ def plot_expressibility(result: Expressibility, ax: Axes | None = None) -> Axes:
 
 
 def plot_entangling_capability(result: EntanglingCapability, ax: Axes | None = None) -> Axes:
-    """Shows the histogram of the states' Meyer-Wallach measures, with their mean and Haar's."""
+    """Shows the histogram of the states' Meyer-Wallach measures, with their mean and Haar's.
+
+    Args:
+        result: What `entangling_capability` returned.
+        ax: Where to draw. By default, a new figure.
+    """
     check_result(result, EntanglingCapability, "entangling_capability")
     ax = axes_for(
         ax, title=f"Entangling capability {result.value:.3f}", xlabel="Meyer-Wallach measure", ylabel="states"
@@ -89,7 +103,13 @@ def plot_entangling_capability(result: EntanglingCapability, ax: Axes | None = N
 
 
 def plot_gradient_variance(result: GradientVariance, ax: Axes | None = None, *, against: str = "qubits") -> Axes:
-    """Shows the variances and their standard errors on a log scale, against `"qubits"` or `"depth"`."""
+    """Shows the variances and their standard errors on a log scale, against `"qubits"` or `"depth"`.
+
+    Args:
+        result: What `gradient_variance` returned.
+        ax: Where to draw. By default, a new figure.
+        against: What the horizontal axis shows. The other gets a line for each value.
+    """
     check_result(result, GradientVariance, "gradient_variance")
     if against not in ("qubits", "depth"):
         raise ValueError(f'`against` must be "qubits" or "depth". Received: against={against!r}')
@@ -108,7 +128,12 @@ def plot_gradient_variance(result: GradientVariance, ax: Axes | None = None, *, 
 
 
 def plot_randomization_test(result: RandomizationTest, ax: Axes | None = None) -> Axes:
-    """Shows the train and test curves, for true and for random labels."""
+    """Shows the train and test curves, for true and for random labels.
+
+    Args:
+        result: What `randomization_test` returned.
+        ax: Where to draw. By default, a new figure.
+    """
     check_result(result, RandomizationTest, "randomization_test")
     ax = axes_for(ax, title="Randomization test", ylabel=result.metric)
     for labels, color in (("true", "C0"), ("random", "C1")):
@@ -119,6 +144,10 @@ def plot_randomization_test(result: RandomizationTest, ax: Axes | None = None) -
 
 def plot_gradient_norm(history: Any, ax: Axes | None = None) -> Axes:
     """Shows what `callbacks.GradientNorm` recorded, from a Keras `History` or its dictionary.
+
+    Args:
+        history: What `fit` returned.
+        ax: Where to draw. By default, a new figure.
 
     Example:
         >>> len(plot_gradient_norm({"gradient_norm": [2, 1], "quantum_gradient_norm": [1, 0.5]}).lines)
@@ -134,6 +163,11 @@ def plot_gradient_norm(history: Any, ax: Axes | None = None) -> Axes:
 
 def plot_generalization_gap(history: Any, ax: Axes | None = None, *, metric: str = "loss") -> Axes:
     """Shows what `callbacks.GeneralizationGap` recorded for `metric`, from a Keras `History` or its dictionary.
+
+    Args:
+        history: What `fit` returned.
+        ax: Where to draw. By default, a new figure.
+        metric: The name that the callback was given.
 
     Example:
         >>> plot_generalization_gap({"train_loss": [2, 1], "test_loss": [2, 1.5]}).get_ylabel()

@@ -60,14 +60,14 @@ def assemble(
 ) -> Template:
     """Builds a layer's circuit, with features named x0, x1, ..., weights w0, w1, ... and scales s0, s1, ....
 
-    Features that do not fit into one upload go in turns, the last padded with zeros. A repeat of the ansatz
-    follows every turn, because two rotations in a row about one axis would only add their features together.
+    Features that do not fit into one upload go in groups, the last padded with zeros. A repeat of the ansatz
+    follows every group, because two rotations in a row about one axis would only add their features together.
 
     Args:
         features: The number of features, or of amplitudes with the encoding `"state"`. With 0, nothing is encoded.
         encoding: A name, or a circuit whose symbols bind the features in natural name order.
         ansatz: A name, or a circuit whose symbols are the weights. Each repeat gets fresh weights.
-        depth: The number of repeats after the last turn or, with `reupload`, of passes over all turns.
+        depth: The number of repeats after the last group or, with `reupload`, of passes over all groups.
         qubits: A count or the qubits. By default those of the given circuits, else one per feature
             (with amplitude encoding, as few as hold the features).
         reupload: Whether to upload the features `depth` times.

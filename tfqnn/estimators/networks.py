@@ -125,11 +125,11 @@ class QuantumClassifier(ClassifierMixin, _QuantumNetwork):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Each class's probability, of shape (samples, classes)."""
+        """Each class's probability for the rows of `X`, of shape (samples, classes)."""
         return softmax(self._outputs(X), axis=1)
 
     def predict(self, X: Any) -> np.ndarray:
-        """Each row's likeliest label."""
+        """The likeliest label of each row of `X`."""
         likeliest = self.predict_proba(X).argmax(1)
         return self.classes_[likeliest]
 
@@ -161,7 +161,7 @@ class QuantumRegressor(MultiOutputMixin, RegressorMixin, _QuantumNetwork):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """The predictions, in the units and the shape of `y`."""
+        """The predictions for the rows of `X`, in the units and the shape of `y`."""
         scaled = self._outputs(X)
         return self.target_scaler_.inverse_transform(scaled).reshape(-1, *self._target_shape)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -80,6 +80,7 @@ class QuantumLayer(NamedWeights):
         kernel_initializer: Any = None,
         kernel_regularizer: Any = None,
         kernel_constraint: Any = None,
+        weight_groups: Mapping[str, Any] | None = None,
         engine: str | cirq.Sampler = "auto",
         noise: Any = None,
         shots: int | None = None,
@@ -92,7 +93,7 @@ class QuantumLayer(NamedWeights):
         if keras.backend.backend() != "tensorflow":
             raise RuntimeError("tfqnn needs Keras's TensorFlow backend. Set KERAS_BACKEND=tensorflow before importing.")
         saved: Built | None = kwargs.pop("_saved", None)
-        super().__init__(autocast=False, **kwargs)  # angles need single precision at least
+        super().__init__(weight_groups=weight_groups, autocast=False, **kwargs)  # angles need single precision at least
         self._saved = saved
         self._compiled: _Compiled | None = None
         self._adopt(Options(engine, noise, shots, trajectories, gradient, mitigation, seed))  # type: ignore[arg-type]

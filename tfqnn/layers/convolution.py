@@ -72,7 +72,9 @@ class QFEConv2D(QuantumLayer):
         data_format: As in `Conv2D`.
         use_bias: As in `Conv2D`.
         activation: As in `Conv2D`.
-        **kwargs: `Conv2D`'s `bias_initializer`, `bias_regularizer` and `bias_constraint`; and see `QuantumLayer`.
+        **kwargs: The options of `QuantumLayer`: `engine`, `noise`, `shots`, `trajectories`, `gradient`, `mitigation`,
+            `seed`, `kernel_initializer`, `kernel_regularizer`, `kernel_constraint` and `weight_groups`.
+            Also `Conv2D`'s `bias_initializer` (zeros), `bias_regularizer` and `bias_constraint` (none).
 
     Example:
         >>> layer = QFEConv2D(4, 2, strides=2)
@@ -230,11 +232,11 @@ class QFEConv2D(QuantumLayer):
         return self.activation(outputs)
 
     def to_circuit(self, x: Any, channel: int = 0, filter: int = 0) -> cirq.Circuit:
-        """The circuit for one patch of one channel, with one filter's weights: routed and noisy, if the layer is."""
+        """The circuit for a patch `x`, with the weights of a `channel` and `filter`: routed and noisy, as it runs."""
         return self._bound_circuit(x, channel, filter)
 
     def to_qasm(self, x: Any, channel: int = 0, filter: int = 0) -> str:
-        """OpenQASM 2 for one patch of one channel, with one filter's weights: routed, if the layer has a device."""
+        """OpenQASM 2 for a patch `x`, with the weights of a `channel` and `filter`: routed, if there is a device."""
         return self._bound_qasm(x, channel, filter)
 
     def _save_arguments(self) -> Config:

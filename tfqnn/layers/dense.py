@@ -32,9 +32,10 @@ class CircuitLayer(DenseLike):
         input_state: The input is a complex state of the sorted qubits, or `[state, features]` if there are input
             symbols too.
         weight_symbols: The order of the other symbols in `kernel`. By default, that of first appearance.
-        readout: See `DenseLike`.
-        readout_qubits: See `DenseLike`.
-        **kwargs: See `QuantumLayer`.
+        readout: `"expectations"`, `"probabilities"`, `"samples"`, `"state_vector"` or `"density_matrix"`.
+        readout_qubits: The qubits to read, in order. By default those that the circuit measures last, or else all.
+        **kwargs: The options of `QuantumLayer`: `engine`, `noise`, `shots`, `trajectories`, `gradient`, `mitigation`,
+            `seed`, `kernel_initializer`, `kernel_regularizer`, `kernel_constraint` and `weight_groups`.
 
     Example:
         >>> import numpy as np, sympy
@@ -146,11 +147,12 @@ class PQC(_Assembled):
         depth: How often the ansatz is repeated.
         encoding: A name from `circuits.encoding_names()`, or a Cirq circuit whose symbols bind the features.
             With `"state"`, the input is the complex state that the ansatz starts from.
-        qubits: A number or a list of qubits. By default one per feature. More features are uploaded in turns.
+        qubits: A number or a list of qubits. By default one per feature. Further features follow on the same qubits.
         observables: Cirq Pauli strings, projectors or sums. By default Z on each of `readout_qubits`.
-        readout: See `DenseLike`.
-        readout_qubits: See `DenseLike`.
-        **kwargs: See `QuantumLayer`.
+        readout: `"expectations"`, `"probabilities"`, `"samples"`, `"state_vector"` or `"density_matrix"`.
+        readout_qubits: The qubits to read, in order. By default those that the circuit measures last, or else all.
+        **kwargs: The options of `QuantumLayer`: `engine`, `noise`, `shots`, `trajectories`, `gradient`, `mitigation`,
+            `seed`, `kernel_initializer`, `kernel_regularizer`, `kernel_constraint` and `weight_groups`.
 
     Example:
         >>> model = keras.Sequential([keras.Input((4,)), PQC("qaoa", depth=2), keras.layers.Dense(1)])
@@ -181,12 +183,13 @@ class QENN(_Assembled):
         ansatz: A name from `circuits.ansatz_names()`, or a Cirq circuit. Each repeat gets fresh weights.
         depth: The number of uploads and repeats.
         encoding: A name from `circuits.encoding_names()`, or a Cirq circuit whose symbols bind the features.
-        qubits: A number or a list of qubits. By default one per feature. More features are uploaded in turns.
+        qubits: A number or a list of qubits. By default one per feature. Further features follow on the same qubits.
         observables: Cirq Pauli strings, projectors or sums. By default Z on each of `readout_qubits`.
-        readout: See `DenseLike`.
-        readout_qubits: See `DenseLike`.
-        input_scaling: Trains a factor for each feature in each upload. These start at 1, and end the `kernel`.
-        **kwargs: See `QuantumLayer`.
+        readout: `"expectations"`, `"probabilities"`, `"samples"`, `"state_vector"` or `"density_matrix"`.
+        readout_qubits: The qubits to read, in order. By default those that the circuit measures last, or else all.
+        input_scaling: Trains a factor for each feature in each upload. These start at 1, and come last in `kernel`.
+        **kwargs: The options of `QuantumLayer`: `engine`, `noise`, `shots`, `trajectories`, `gradient`, `mitigation`,
+            `seed`, `kernel_initializer`, `kernel_regularizer`, `kernel_constraint` and `weight_groups`.
 
     Example:
         >>> QENN(depth=3, qubits=2)(keras.ops.zeros((5, 4))).shape

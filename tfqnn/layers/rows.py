@@ -129,7 +129,7 @@ class DenseLike(QuantumLayer):
         return super().__call__(*args, **kwargs)
 
     def real_rows(self, inputs: Any) -> tf.Tensor:
-        """The checked inputs as the simulation takes them: any state's real and imaginary parts, then the features."""
+        """The checked `inputs` as the simulation takes them: a state's real and imaginary parts, then the features."""
         self._check_dtypes(inputs)
         if not self.input_state:
             return inputs
@@ -141,11 +141,11 @@ class DenseLike(QuantumLayer):
         return self._simulate(self.real_rows(inputs), training)
 
     def to_circuit(self, x: Any = ()) -> cirq.Circuit:
-        """The circuit for one row of features and the current weights: routed and noisy, if the layer is."""
+        """The circuit for one row of features `x` and the current weights: routed and noisy, if the layer is."""
         return self._bound_circuit(x)
 
     def to_qasm(self, x: Any = ()) -> str:
-        """OpenQASM 2 for one row of features and the current weights: routed, if the layer has a device."""
+        """OpenQASM 2 for one row of features `x` and the current weights: routed, if the layer has a device."""
         return self._bound_qasm(x)
 
     def _save_arguments(self) -> Config:

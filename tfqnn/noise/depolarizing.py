@@ -65,7 +65,11 @@ class GlobalDepolarizingChannel(cirq.Gate):
 
 @dataclasses.dataclass(frozen=True)
 class GlobalDepolarizing(cirq.NoiseModel):
-    """Applies one `GlobalDepolarizingChannel` to all qubits, after the whole circuit. See `global_depolarizing`."""
+    """Applies one `GlobalDepolarizingChannel` to all qubits, after the whole circuit. See `global_depolarizing`.
+
+    Args:
+        p: The probability that the state is replaced, from 0 to 1.
+    """
 
     p: float
 
@@ -85,6 +89,9 @@ def global_depolarizing(p: float) -> GlobalDepolarizing:
     """Returns the noise model that replaces a circuit's final state by the maximally mixed one with probability `p`.
 
     The channel commutes with every unitary, so a rate q after each of L layers equals p = 1 - (1 - q)^L.
+
+    Args:
+        p: The probability that the state is replaced, from 0 to 1.
 
     Example:
         >>> print(cirq.Circuit(cirq.H(cirq.LineQubit(0))).with_noise(global_depolarizing(0.1)))

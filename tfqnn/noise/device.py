@@ -111,6 +111,9 @@ class DeviceNoise:
         The channels of a classically controlled gate act only when it does. A measurement in the circuit gets its
         qubits' readout errors as its confusion map.
 
+        Args:
+            native: The circuit that `transpile` made.
+
         Raises:
             ValueError: If an operation is neither a channel nor native on its qubits.
         """
@@ -153,6 +156,10 @@ class DeviceNoise:
     def basis_change(self, qubit: int, pauli: str) -> list[cirq.Operation]:
         """Returns the noiseless native gates after which measuring Z on a device qubit measures "X", "Y" or "Z".
 
+        Args:
+            qubit: The device qubit's number.
+            pauli: The operator to measure.
+
         Example:
             >>> melbourne().basis_change(4, "Y")
             [(cirq.X**0.5).on(cirq.LineQubit(4))]
@@ -165,6 +172,9 @@ class DeviceNoise:
         """Returns (u, v): the probabilities that a device qubit's 0 is read as 1, and its 1 as 0.
 
         A measured Z becomes (1 - u - v) Z + (v - u) I.
+
+        Args:
+            qubit: The device qubit's number.
         """
         figures = self._scaled_calibration.qubits[checks.integer(qubit, "qubit", 0, self.n_qubits - 1)]
         return figures.misread_0, figures.misread_1

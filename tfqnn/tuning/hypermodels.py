@@ -102,7 +102,7 @@ class TabularHyperModel(_QuantumHyperModel):
         encoding: Names from `circuits.encoding_names()`.
         observable: `"z"` (Z on each qubit), `"zz"` (ZZ on each pair of neighbours), `"parity"` (the product of all Zs).
         reupload: False for a `PQC`, True for a `QENN`.
-        qubits: By default one per feature, up to 8. More features are uploaded in turns.
+        qubits: By default one per feature, up to 8. Further features follow on the same qubits.
         batch_size: The batch size.
         learning_rate: Adam's rate, or a range `(low, high)` that is searched on a log scale.
         **options: The arguments of `layers.QuantumLayer`, such as `noise` and `shots`, for every trial.

@@ -30,6 +30,9 @@ _SYMBOL_FIELDS = ("input_symbols", "weight_symbols", "scale_symbols")
 def circuit_to_config(circuit: cirq.AbstractCircuit) -> dict[str, Any]:
     """Returns a circuit as JSON-able data, moment by moment.
 
+    Args:
+        circuit: A Cirq circuit, with or without symbols.
+
     Raises:
         ValueError: If an operation or a qubit cannot be saved, or the circuit is over a limit.
 
@@ -58,6 +61,9 @@ def check_savable(circuit: cirq.AbstractCircuit, what: str = "the circuit") -> N
 
 def circuit_from_config(config: dict[str, Any]) -> cirq.Circuit:
     """Inverts `circuit_to_config`. Nothing in `config` is executed.
+
+    Args:
+        config: What `circuit_to_config` returned.
 
     Raises:
         ValueError: If `config` is corrupt, over a limit, or from a newer version.

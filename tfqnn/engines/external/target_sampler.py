@@ -59,7 +59,7 @@ class TargetSampler(cirq.Sampler):
         )
 
     def fit(self, circuit: cirq.AbstractCircuit) -> cirq.Circuit:
-        """Returns the circuit as the wrapped sampler gets it."""
+        """Returns `circuit` as the wrapped sampler gets it."""
         translate, couplings = self._needs.translator, self._needs.couplings
         if translate is None:
             return circuit.unfreeze()
@@ -72,7 +72,7 @@ class TargetSampler(cirq.Sampler):
         return self.run_fitted(self.fit(program), params, repetitions)
 
     def run_fitted(self, circuit: cirq.Circuit, params: cirq.Sweepable, repetitions: int) -> list[cirq.Result]:
-        """As `run_sweep`, for a circuit that `fit` gave."""
+        """As `run_sweep`, with its `params` and `repetitions`, for a `circuit` that `fit` gave."""
         points = list(cirq.to_resolvers(params))
         cap = self._needs.max_repetitions or max(len(points) * repetitions, 1)
         rounds = [min(cap, repetitions - done) for done in range(0, repetitions, cap)] or [0]
