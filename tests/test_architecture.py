@@ -80,11 +80,10 @@ def test_analysis_reaches_the_engines_only_through_the_probe():
     assert {name for name in inner if not is_within(name, "tfqnn.engines.probe")} == set()
 
 
-def test_only_the_bridge_joins_the_native_engine_to_tensorflow():
-    native = "tfqnn.engines.native"
+@pytest.mark.parametrize("native", ["tfqnn.engines.native", "tfqnn.engines.propagation"])
+def test_only_the_bridge_joins_compiled_loops_to_tensorflow(native):
     trails = [[module] for module in FILES if is_within(module, native) and not module.startswith(f"{native}.bridge")]
-    if not trails:
-        pytest.skip("there is no native engine")
+    assert trails
     seen = set()
     while trails:
         trail = trails.pop()

@@ -9,6 +9,7 @@ from types import ModuleType
 from tfqnn import activations, circuits, datasets, kernels, layers, models, noise
 from tfqnn.engines.external.target_sampler import TargetSampler
 from tfqnn.engines.options import SPSA, NaturalGradient
+from tfqnn.engines.propagation.limits import PauliPropagation
 from tfqnn.layers.copying.reconfiguration import reconfigure
 from tfqnn.optimization import minimize
 
@@ -18,6 +19,7 @@ _LAZY = ("analysis", "callbacks", "estimators", "tuning")
 __all__ = [
     "SPSA",
     "NaturalGradient",
+    "PauliPropagation",
     "TargetSampler",
     "activations",
     "analysis",

@@ -30,14 +30,16 @@ from tests.oracle import (
 from tfqnn.compiler.program import GivenState
 from tfqnn.compiler.readouts import Expectations, Probabilities, StateVector, X, Y, Z
 from tfqnn.engines.options import Options
-from tfqnn.engines.table import AUTO, ENGINES
+from tfqnn.engines.table import AUTO, ENGINES, engine_for
 from tfqnn.planning.cost import Workload
 
 seeds = st.integers(0, 2**31)
+# With no limit it drops nothing, so it is held to the same contract.
+CHOICES = [*ENGINES, tfqnn.PauliPropagation()]
 
 
 def engines_that(can):
-    return pytest.mark.parametrize("engine", [name for name, row in ENGINES.items() if can(row)])
+    return pytest.mark.parametrize("engine", [choice for choice in CHOICES if can(engine_for(choice))], ids=str)
 
 
 every_engine = engines_that(lambda row: True)
@@ -54,7 +56,7 @@ def test_random_circuits(engine, seed):
     assert_case(random_case(seed), engine=engine)
 
 
-@engines_that(lambda row: row.noise == "exact")
+@engines_that(lambda row: row.noise in ("exact", "truncated"))
 @examples(6)
 @given(seed=seeds)
 def test_random_noisy_circuits(engine, seed):
@@ -103,7 +105,7 @@ def test_random_layers_with_random_options(seed):
 @pytest.mark.parametrize("start", range(0, len(GATES), 5))
 @pytest.mark.parametrize(
     "options",
-    [{"gradient": "parameter_shift"} if row is AUTO else {"engine": row.name} for row in ENGINES.values()],
+    [{"gradient": "parameter_shift"} if choice == AUTO.name else {"engine": choice} for choice in CHOICES],
     ids=str,
 )
 def test_every_gate(options, start):
@@ -147,7 +149,7 @@ def test_large_angles_keep_their_precision(engine):
     assert_matches(case.layer(engine=engine), case.expected, np.array([[1e4], [-3333.3]]), 1e-5, tolerance)
 
 
-@engines_that(lambda row: row.name != "pauli")  # it would need 4**14 numbers
+@engines_that(lambda row: row.name not in ("pauli", "propagation"))  # they would need 4**14 numbers
 def test_wide_entangled_circuits(engine):
     case, qubits = layered_case(14, seed=1), cirq.LineQubit.range(14)
     observables = [cirq.Z(qubits[0]) * cirq.Z(qubits[9]), sum(map(cirq.X, qubits[::3])) + cirq.Y(qubits[3])]
@@ -182,11 +184,12 @@ READOUTS = {
 @pytest.mark.parametrize(
     ("engine", "kind", "takes_state"),
     [
-        (row.name, kind, start)
-        for row in ENGINES.values()
-        for kind in row.readouts
-        for start in {False, row.takes_states}
+        (choice, kind, start)
+        for choice in CHOICES
+        for kind in engine_for(choice).readouts
+        for start in {False, engine_for(choice).takes_states}
     ],
+    ids=str,
 )
 def test_every_readout_from_every_start(engine, kind, takes_state):
     case, readout, rng = layered_case(3, depth=1), READOUTS[kind], np.random.default_rng(0)
@@ -199,7 +202,7 @@ def test_every_readout_from_every_start(engine, kind, takes_state):
     program = replace(
         layer.simulation.ideal, readout=readout, **({"start": GivenState((0, 1, 2))} if takes_state else {})
     )
-    plan = ENGINES[engine].planner(Options(engine))(program, Workload(rows=2, may_call_python=True))
+    plan = engine_for(engine).planner(Options(engine))(program, Workload(rows=2, may_call_python=True))
 
     def expected(w):
         values = [dict(zip([*case.weights, *case.inputs], [*w, *row], strict=False)) for row in x]
@@ -213,7 +216,7 @@ def test_every_readout_from_every_start(engine, kind, takes_state):
         outputs = tf.transpose(plan.run(tf.constant(x.T[:, None], tf.float32), weights[:, None, None], None)[0, 0])
         outputs = _as_density_matrices(outputs) if kind is StateVector else outputs
     np.testing.assert_allclose(outputs, expected(w), atol=1e-5)
-    if ENGINES[engine].gradient != "parameter shift":  # which wraps a plan that has no gradient
+    if engine_for(engine).gradient != "parameter shift":  # which wraps a plan that has no gradient
         upstream, step = rng.uniform(-1, 1, outputs.shape), 1e-6 * np.eye(len(w))
         slopes = [np.sum((expected(w + dw) - expected(w - dw)) * upstream) / 2e-6 for dw in step]
         found = tape.gradient(outputs, weights, tf.constant(upstream, tf.float32))
@@ -223,7 +226,7 @@ def test_every_readout_from_every_start(engine, kind, takes_state):
 @every_engine
 def test_float64_is_computed_in_float64_or_refused(engine):
     case, x = layered_case(4), np.random.default_rng(0).uniform(0, 3, (2, 4))
-    if ENGINES[engine].float64:
+    if engine_for(engine).float64:
         assert_matches(case.layer(engine=engine, dtype="float64"), case.expected, x, 1e-12, 1e-8)
         return
     with pytest.raises(ValueError, match="float32 only"):
@@ -235,7 +238,7 @@ def test_exports_and_xla_give_the_same_or_are_refused(engine, tmp_path):
     case, x = layered_case(2, depth=1), tf.constant([[0.3, 1.1], [-0.7, 2.0]])
     layer = case.layer(engine=engine)
     model = keras.Sequential([keras.Input((2,)), layer])
-    if not ENGINES[engine].exports:
+    if not engine_for(engine).exports:
         assert not layer.supports_jit
         with pytest.raises(ValueError, match="reconfigure"):
             model.export(tmp_path, verbose=False)
@@ -269,8 +272,8 @@ def test_a_persistent_tape_gives_a_jacobian(engine):
         {"gradient": "parameter_shift"},
         # An adjoint gradient has no derivative of its own.
         *(
-            {"engine": row.name, "gradient": "parameter_shift" if row.gradient == "adjoint" else "auto"}
-            for row in ENGINES.values()
+            {"engine": choice, "gradient": "parameter_shift" if engine_for(choice).gradient == "adjoint" else "auto"}
+            for choice in CHOICES
         ),
     ],
     ids=str,

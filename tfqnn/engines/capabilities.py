@@ -9,7 +9,9 @@ from tfqnn.engines.table import engines_that
 
 
 def _engine_of(options: Options) -> str:
-    return f'engine="{options.engine}"' if isinstance(options.engine, str) else "A cirq.Sampler as `engine`"
+    if isinstance(options.engine, str):
+        return f'engine="{options.engine}"'
+    return "A cirq.Sampler as `engine`" if options.row.draws_shots else "PauliPropagation"
 
 
 def mixed_state_error(cause: str) -> ValueError:

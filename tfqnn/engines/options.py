@@ -11,7 +11,7 @@ import numpy as np
 
 from tfqnn.checks import check_count
 from tfqnn.compiler.frontend.realization import Noise
-from tfqnn.engines.table import Engine, engine_for, engines_that
+from tfqnn.engines.table import Engine, EngineChoice, engine_for, engines_that
 from tfqnn.noise import DeviceNoise
 
 MITIGATIONS = ("readout", "zne")
@@ -100,7 +100,7 @@ def _as_mitigations(mitigation: Any) -> tuple[str, ...]:
 class Options:
     """Checked options. See `tfqnn.layers.QuantumLayer` for their meaning."""
 
-    engine: str | cirq.Sampler = "auto"
+    engine: EngineChoice = "auto"
     noise: Noise | None = None
     shots: int | None = None
     trajectories: int | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -35,7 +36,7 @@ from tfqnn.engines.options import SPSA, NaturalGradient, Options
 from tfqnn.engines.outputs import Outputs
 from tfqnn.engines.plan import Plan, add_plans
 from tfqnn.engines.selection import within_memory
-from tfqnn.engines.table import engines_that
+from tfqnn.engines.table import EngineChoice, engines_that
 from tfqnn.engines.wrappers import amplitudes
 from tfqnn.engines.wrappers.metric import weights_as_features, with_natural_gradient
 from tfqnn.engines.wrappers.outcomes import mitigated, mixed
@@ -45,6 +46,8 @@ from tfqnn.engines.wrappers.spsa import with_spsa
 from tfqnn.engines.wrappers.states import with_density_matrices, with_phases
 from tfqnn.noise import DeviceNoise
 from tfqnn.planning.cost import Workload
+
+_ENDLESS_SHOTS = 2**48
 
 
 class Simulation:
@@ -187,6 +190,14 @@ class Simulation:
             if not is_seen:
                 outputs += tf.reduce_sum(tensor[:0])  # a gradient of zero, where it would be None
         return outputs
+
+    def averages(self, engine: EngineChoice, work: Workload, features: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+        """The outputs of these same parts on another engine, free of shot noise. For samples, their probabilities."""
+        other, seed = copy.copy(self), tf.zeros([2], tf.int64)
+        other.options = replace(self.options, engine=engine, shots=self.options.shots and _ENDLESS_SHOTS)
+        other._plans = {}
+        results = other.plan(work).run(features, weights, seed)
+        return results if self.source.reading.kind == "samples" else self._outputs.finished(results, seed)
 
     def circuit_inputs(self, features: tf.Tensor) -> tf.Tensor:
         """The values of the circuit's input symbols, which for amplitude encoding are not the features."""

@@ -17,12 +17,15 @@ from tfqnn.engines.external.sampler import plan_sampler
 from tfqnn.engines.external.tfq import import_tfq, plan_tfq
 from tfqnn.engines.native.bridge.plans import plan_natively
 from tfqnn.engines.plan import Plan, Planner
+from tfqnn.engines.propagation.limits import PauliPropagation
 from tfqnn.engines.tensor.choice import plan_by_paulis, plan_by_state_vectors
 from tfqnn.engines.wrappers.readouts import from_expectations
 from tfqnn.planning.cost import Workload
 
 if TYPE_CHECKING:
     from tfqnn.engines.options import Options
+
+EngineChoice = str | PauliPropagation | cirq.Sampler
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class Engine:
 
     name: str
     planner: Callable[[Options], Planner]
-    noise: Literal["exact", "trajectories", "sent", "refused"]
+    noise: Literal["exact", "truncated", "trajectories", "sent", "refused"]
     gradient: Literal["exact", "adjoint", "parameter shift"] = "exact"
     readouts: tuple[type, ...] = (Expectations, Probabilities)
     takes_states: bool = False
@@ -62,6 +65,13 @@ def _on_sampler(options: Options) -> Planner:
         return plan_sampler(program, options.engine, options.shots)
 
     return plan
+
+
+def _propagating(options: Options) -> Planner:
+    from tfqnn.engines.propagation.bridge.plans import plan_propagation  # Numba loads on first use
+
+    assert isinstance(options.engine, PauliPropagation)
+    return partial(plan_propagation, options.engine)
 
 
 _EVERY_READOUT = (Expectations, Probabilities, StateVector)
@@ -93,16 +103,22 @@ _ROWS = (
     ),
 )
 ENGINES = {engine.name: engine for engine in _ROWS}
-# Users name this one by passing the sampler itself.
+# Users name these two by passing an object.
+PROPAGATION = Engine("propagation", _propagating, "truncated", native="wherever it can")
 SAMPLER = Engine("sampler", _on_sampler, "sent", "parameter shift", (Probabilities,), exports=False, draws_shots=True)
 
 
-def engine_for(choice: str | cirq.Sampler) -> Engine:
+def engine_for(choice: EngineChoice) -> Engine:
     """The row for a layer's `engine` argument."""
+    if isinstance(choice, PauliPropagation):
+        return PROPAGATION
     if isinstance(choice, cirq.Sampler):
         return SAMPLER
     if not isinstance(choice, str) or choice not in ENGINES:
-        raise ValueError(f"`engine` must be one of {tuple(ENGINES)} or a cirq.Sampler. Received: {choice!r}")
+        raise ValueError(
+            f"`engine` must be one of {tuple(ENGINES)}, a tfqnn.PauliPropagation(...) or a cirq.Sampler. "
+            f"Received: {choice!r}"
+        )
     return ENGINES[choice]
 
 

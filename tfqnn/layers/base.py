@@ -22,9 +22,12 @@ from tfqnn.engines.graph.tensorflow_internals import refuse_export
 from tfqnn.engines.options import SPSA, NaturalGradient, Options
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.simulation import Simulation
+from tfqnn.engines.table import EngineChoice
+from tfqnn.engines.truncation import truncation_errors
 from tfqnn.layers.calling.complex_values import check_casts_by_keras, check_real
 from tfqnn.layers.calling.dispatch import Dispatcher
 from tfqnn.layers.calling.draws import SeedSequence
+from tfqnn.layers.calling.samples import samples_of
 from tfqnn.layers.explanation import explain, warn_of_idle_parts
 from tfqnn.layers.named_weights import NamedWeights
 from tfqnn.layers.precision import angle_dtype
@@ -62,7 +65,7 @@ class QuantumLayer(NamedWeights):
         kernel_constraint: As in Keras.
         weight_groups: `{name: symbols}`. Each group is a variable of its own, and the other weights stay in `kernel`.
         engine: `"auto"` (the fastest of the next three), `"native"`, `"state_vector"`, `"pauli"`, `"tfq"`, `"qsim"`,
-            or a `cirq.Sampler`.
+            a `tfqnn.PauliPropagation` or a `cirq.Sampler`.
         noise: A `tfqnn.noise.DeviceNoise`, a `cirq.NoiseModel`, or a one-qubit channel to follow every moment.
         shots: Estimates each output from this many measurements. By default outputs are exact.
         trajectories: With `engine="qsim"`, the number of noisy runs to average.
@@ -81,7 +84,7 @@ class QuantumLayer(NamedWeights):
         kernel_regularizer: Any = None,
         kernel_constraint: Any = None,
         weight_groups: Mapping[str, Any] | None = None,
-        engine: str | cirq.Sampler = "auto",
+        engine: EngineChoice = "auto",
         noise: Any = None,
         shots: int | None = None,
         trajectories: int | None = None,
@@ -138,6 +141,10 @@ class QuantumLayer(NamedWeights):
         raise NotImplementedError
 
     def _expectations(self, inputs: tf.Tensor, kernel: tf.Tensor, seed: tf.Tensor | None, work: Workload) -> tf.Tensor:
+        raise NotImplementedError
+
+    def _columns(self, inputs: Any, kernel: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The features and the weights, as the simulation takes them."""
         raise NotImplementedError
 
     def _check_plan(self, plan: Plan) -> None:
@@ -222,6 +229,21 @@ class QuantumLayer(NamedWeights):
         work = self._built.dispatcher.usual(self._workload(self._built.input_shape))
         lines = explain(self.simulation, work, self.weight_symbols)
         return "\n  ".join([f"{type(self).__name__} {self.name!r}", *lines])
+
+    def truncation_error(self, x: Any = None) -> np.ndarray:
+        """Estimates how far `tfqnn.PauliPropagation` leaves each output from the circuit's, at the current weights.
+
+        Args:
+            x: A batch of the layer's own inputs, if it has any. Of its rows, or a convolution's patches, 32 are used.
+
+        Returns:
+            The RMS error over the rows, in the shape of one row's output. It leaves out shot noise, and is 0 on every
+            other engine. A convolution has one for each channel, before its activation; samples have one for the
+            probability of each outcome.
+        """
+        inputs = samples_of(self, x)
+        columns = self._columns(inputs, self.joined_weights())
+        return truncation_errors(self.simulation, *(tf.cast(tensor, self.simulation_dtype) for tensor in columns))
 
     def _bound_circuit(self, x: Any, *weight_set: int) -> cirq.Circuit:
         circuit = shown_circuit(self.simulation.source, self.options.noise, self.simulation.realization)

@@ -21,6 +21,7 @@ from tfqnn.engines.options import NaturalGradient, Options
 from tfqnn.engines.plan import Plan
 from tfqnn.layers.base import QuantumLayer, Shape
 from tfqnn.layers.blueprint import Blueprint, Choice
+from tfqnn.layers.calling.complex_values import check_real
 from tfqnn.layers.saving.configs import Config
 from tfqnn.planning.cost import Workload
 
@@ -213,15 +214,20 @@ class QFEConv2D(QuantumLayer):
         )
         return tf.stack([images[:, :, rows, columns] for rows, columns in product(*windows)])
 
-    def _expectations(self, inputs: tf.Tensor, kernel: tf.Tensor, seed: tf.Tensor | None, work: Workload) -> tf.Tensor:
+    def _columns(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        check_real(self, inputs.dtype)
         is_last = self.data_format == "channels_last"
         batch, sides, channels = self._split_shape([size_of(inputs, axis) for axis in range(4)])
         counts = self._patch_counts(sides)
         patches = self._patches(transpose(inputs, [3, 0, 1, 2] if is_last else [1, 0, 2, 3]), counts)
         patches = tf.reshape(patches, [prod(self.kernel_size), channels, batch * prod(counts)])
-        results = self.simulation.run(work, patches, transpose(kernel, [2, 0, 1]), seed)
-        maps = tf.reshape(tf.reduce_sum(results, 0), [self._maps, batch, *counts])
-        return transpose(maps, [1, 2, 3, 0] if is_last else [1, 0, 2, 3])
+        return patches, transpose(kernel, [2, 0, 1])
+
+    def _expectations(self, inputs: tf.Tensor, kernel: tf.Tensor, seed: tf.Tensor | None, work: Workload) -> tf.Tensor:
+        batch, sides, _ = self._split_shape([size_of(inputs, axis) for axis in range(4)])
+        results = self.simulation.run(work, *self._columns(inputs, kernel), seed)
+        maps = tf.reshape(tf.reduce_sum(results, 0), [self._maps, batch, *self._patch_counts(sides)])
+        return transpose(maps, [1, 2, 3, 0] if self.data_format == "channels_last" else [1, 0, 2, 3])
 
     def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         outputs = self._simulate(inputs, training)

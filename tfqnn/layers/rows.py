@@ -109,6 +109,10 @@ class DenseLike(QuantumLayer):
             results = tf.complex(*tf.split(results, 2, axis=1))
         return tf.reshape(results, [*leading, *row_shape])
 
+    def _columns(self, inputs: Any, kernel: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        *leading, length = (rows := self.real_rows(inputs)).shape
+        return tf.transpose(tf.reshape(rows, [prod(leading), length]))[:, None], kernel[:, None, None]
+
     def _check_dtypes(self, inputs: Any) -> None:
         for position, tensor in enumerate(keras.tree.flatten(inputs)):
             if self.input_state and position == 0:

@@ -14,6 +14,8 @@ from tfqnn.circuits import Template, circuit_from_config, circuit_to_config
 from tfqnn.circuits.saving.schema import check_savable, template_from_config, template_to_config
 from tfqnn.compiler.frontend.realization import Noise, Realization
 from tfqnn.engines.options import SPSA, NaturalGradient, Options
+from tfqnn.engines.propagation.limits import PauliPropagation
+from tfqnn.engines.table import EngineChoice
 from tfqnn.layers.saving.versions import LAYER_FORMAT, Config, fingerprints
 from tfqnn.noise import DeviceNoise, GlobalDepolarizing, global_depolarizing
 
@@ -168,9 +170,15 @@ def _save_gradient(gradient: str | NaturalGradient | SPSA) -> str | Config:
     return gradient if isinstance(gradient, str) else asdict(gradient) | {"damping": float(gradient.damping)}
 
 
+def _save_engine(engine: EngineChoice) -> str | Config:
+    if isinstance(engine, PauliPropagation):
+        return {"pauli_propagation": asdict(engine)}
+    return engine if isinstance(engine, str) else _SAMPLER
+
+
 def save_options(options: Options) -> Config:
     return {
-        "engine": options.engine if isinstance(options.engine, str) else _SAMPLER,
+        "engine": _save_engine(options.engine),
         "noise": options.noise and _save_noise(options.noise),
         "shots": options.shots,
         "trajectories": options.trajectories,
@@ -183,6 +191,8 @@ def save_options(options: Options) -> Config:
 def load_options(config: Config) -> Config:
     """The options in a config that are not plain data, as arguments."""
     arguments: Config = {"engine": UnsavedSampler()} if config.get("engine") == _SAMPLER else {}
+    if isinstance(engine := config.get("engine"), dict):
+        arguments["engine"] = PauliPropagation(**engine["pauli_propagation"])
     if config.get("noise") is not None:
         arguments["noise"] = _load_noise(config["noise"])
     if isinstance(gradient := config.get("gradient"), dict):

@@ -99,6 +99,17 @@ def _differentiable(function: _WithSlopes, on_tensors: Function) -> Function:
     return run
 
 
+def on_arrays(forward: Callable[..., Any], backward: Callable[..., Any], count: int, on_tensors: Function) -> Function:
+    """For two functions on arrays that take `threads`, and keep nothing between them. There are `count` outputs."""
+
+    def function(features: tf.Tensor, weights: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        both, results, own = [features, weights], _forward_results(features, weights, count)[:1], threads()
+        (outputs,) = _call(lambda *arrays: [forward(*arrays, threads=own)], both, results)
+        return outputs, lambda upstream: _call(partial(backward, threads=own), [*both, upstream], [*map(_like, both)])
+
+    return _differentiable(function, on_tensors)
+
+
 def row_by_row(runner: Runner, program: Program, work: Workload, on_tensors: Function) -> Function:
     """For a runner of the program's own course."""
 

@@ -25,13 +25,14 @@ compiled: Callable[[Callable[..., Any]], Any] = numba.njit(no_cpython_wrapper=Tr
 inlined: Callable[[Callable[..., Any]], Any] = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
 
 
-def _cache_name(function: Callable[..., None], dtype: str) -> str:
+def _cache_name(function: Callable[..., Any], dtype: str) -> str:
     """Numba names its files after the function, so this gives every variant files of its own.
 
     By itself it notices changes to the function's own file only, and two processes that add different variants to one
     index at the same time can mix them up.
     """
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    folders = {Path(__file__).parent, Path(function.__code__.co_filename).parent}
+    sources = [path.read_bytes() for folder in sorted(folders) for path in sorted(folder.glob("*.py"))]
     cpu = (binding.get_host_cpu_name(), numba.config.CPU_NAME, numba.config.CPU_FEATURES, MACHINE.vector_bytes)
     digest = hashlib.sha256(b"".join(sources) + repr(cpu).encode()).hexdigest()
     return f"{function.__name__}_{dtype}_{digest[:16]}"
@@ -59,9 +60,9 @@ class Entry:
             so they check none: arrays must be contiguous, and of the example's dtypes and ranks.
     """
 
-    def __init__(self, what: str, function: Callable[..., None]) -> None:
+    def __init__(self, what: str, function: Callable[..., Any]) -> None:
         self._what, self._function = what, function
-        self.by_dtype: dict[str, Callable[..., None]] = {}
+        self.by_dtype: dict[str, Callable[..., Any]] = {}
 
     def prepare(self, dtype: str, example: Callable[[], tuple[Any, ...]]) -> None:
         """Loads or compiles it for arguments like the example's. Numba lets one thread do that at a time."""

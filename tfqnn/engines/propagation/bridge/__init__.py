@@ -1,0 +1,1 @@
+"""Joins Pauli propagation to TensorFlow."""

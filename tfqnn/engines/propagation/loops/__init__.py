@@ -1,0 +1,1 @@
+"""The compiled loops of Pauli propagation. They allocate nothing."""
