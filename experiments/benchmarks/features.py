@@ -51,7 +51,7 @@ def _convolution_step(shape: tuple[int, ...] = (50, 22, 22, 1), filters: int = 4
 
 def _fold_per_kernel() -> float:
     """Few patches, so that the step is nearly all fold; and many kernels, as in a second layer."""
-    return _convolution_step((1, 6, 6, 4), 8, depth=3, engine="pauli") / 32
+    return _convolution_step((1, 6, 6, 4), 8, depth=3) / 32
 
 
 def _tuner_trial() -> float:
@@ -95,9 +95,8 @@ def _watched_fit() -> None:
 
 def _cross_validation() -> float:
     (x, y), _ = tfqnn.datasets.wine()
-    classifier = keras.wrappers.SKLearnClassifier(tuning.build_classifier)
-    fit = {"epochs": 10, "verbose": 0}
-    return 1e3 * seconds_of(lambda: sklearn.model_selection.cross_val_score(classifier, x, y, cv=3, params=fit))
+    classifier = tfqnn.estimators.QuantumClassifier(epochs=10)
+    return 1e3 * seconds_of(lambda: sklearn.model_selection.cross_val_score(classifier, x, y, cv=3))
 
 
 def _two_devices() -> float:

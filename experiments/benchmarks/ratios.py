@@ -41,6 +41,7 @@ CONTESTS = {
     "noisy-reupload-6": Contest(("tensorcircuit",), 20),
     "noisy-qfe-conv": Contest(("tfq",), 1 / 1.5, "qfe-conv"),
     "natural-wine-qnnn": Contest(("pennylane-natural",), 50, workload="wine-qnnn", variant="-natural"),
+    "trajectories-15": Contest(("tfq",), 100, variant="-trajectories"),
 }
 
 
@@ -66,7 +67,8 @@ def run(name: str, workers: Workers) -> list[Row]:
         others.append("tfqnn-native")
         if not contest.is_short and describe_cpu()["vector_bits"] > 256:
             others.append("tfqnn-avx2")
-    rows = [measure(workers, version + contest.variant, workload, "fit") for version in ("tfqnn", "release")]
+    versions = [version + contest.variant for version in ("tfqnn", "release")]
+    rows = [measure(workers, version, workload, "fit") for version in versions if version in LIBRARIES]
     rows += [measure(workers, library, workload) for library in (*others, *contest.rivals)]
     for row in rows:
         check_agreement(workload, rows[0], row)

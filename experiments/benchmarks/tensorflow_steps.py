@@ -14,11 +14,8 @@ import sympy
 import tensorflow as tf
 
 import tfqnn
-from experiments.benchmarks.timing import Steps
+from experiments.benchmarks.timing import TRAJECTORIES, Steps
 from experiments.benchmarks.workloads import ERROR_RATE, WARM_UPS, Term, Workload
-
-# TensorFlow Quantum has no exact gradient under noise, so it gets this many trajectories and parameter shift.
-TRAJECTORIES = 10
 
 _GATES: dict[str, Callable[[Any], cirq.Gate]] = {
     "rx": cirq.rx,

@@ -28,6 +28,8 @@ STEPS_PER_CALL, SHORT_STEP = 32, 0.005
 SECONDS, FEWEST_CALLS = 1.0, 3
 # Calls that add up to this are enough, however few.
 MOST_SECONDS = 2.0
+# TensorFlow Quantum has no exact gradient under noise, so it gets this many trajectories and parameter shift.
+TRAJECTORIES = 10
 
 
 class Library(NamedTuple):
@@ -48,6 +50,7 @@ LIBRARIES = {
         for variant, options in {"": {}, "-xla": {"xla": True}, "-natural": {"natural": True}}.items()
     },
     **{f"tfqnn-{name}": Library("tfqnn", _OURS, {"engine": name}) for name in ("native", "state_vector", "pauli")},
+    "tfqnn-trajectories": Library("tfqnn", _OURS, {"trajectories": TRAJECTORIES, "seed": 0}),
     "tfqnn-avx2": Library("avx2", _OURS),
     "tfq": Library("tfq", "tensorflow_steps.tfq_steps"),
     "lightning": Library("pennylane", "peer_steps.lightning_steps"),

@@ -252,6 +252,7 @@ WORKLOADS = {
     "noisy-wine-qnnn": _noisy(_qian_model(13, rows=4, trains_embedding=False)),
     "noisy-reupload-6": _noisy(_reupload(6, layers=3, rows=32)),
     "noisy-qfe-conv": _noisy(_qfe()),
+    "trajectories-15": _noisy(_noisy(_reupload(15, layers=2, rows=1), "damp")),
     # Named by qubits, layers and rows.
     **{
         f"random-{qubits}x{layers}x{rows}": _random(qubits, layers, rows)

@@ -63,7 +63,7 @@ def test_random_noisy_circuits(engine, seed):
     assert_case(random_case(seed, noisy=True), engine=engine)
 
 
-@engines_that(lambda row: row.noise == "trajectories")
+@engines_that(lambda row: row.takes_trajectories)
 def test_sampled_noise_tends_to_the_exact(engine):
     case, x, count = layered_case(2, depth=1, noise=cirq.amplitude_damp(0.4)), np.array([[2.0, 2.5]]), 2000
     layer = case.layer(engine=engine, trajectories=count, seed=0)

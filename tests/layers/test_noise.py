@@ -226,7 +226,8 @@ def test_extrapolation_is_exact_for_noise_that_is_quadratic():
         ({"engine": "state_vector", "noise": cirq.depolarize(0.1)}, "cannot simulate noise"),
         pytest.param({"engine": "tfq", "noise": melbourne()}, "cannot simulate noise", marks=TFQ.marks),
         ({"engine": "qsim", "noise": melbourne()}, "`trajectories`"),
-        ({"noise": melbourne(), "trajectories": 5}, 'needs engine="qsim"'),
+        ({"engine": "pauli", "noise": melbourne(), "trajectories": 5}, 'needs engine="auto" or "native" or "qsim"'),
+        ({"trajectories": 5}, "needs noise"),
         ({"engine": "qsim", "trajectories": 5}, "needs noise"),
         ({"mitigation": "zne"}, "needs noise"),
         ({"mitigation": "readout", "noise": cirq.depolarize(0.1)}, "DeviceNoise"),
@@ -243,7 +244,7 @@ def test_an_option_is_honoured_or_refused(options, message):
 
 def test_noise_too_wide_to_be_exact_names_trajectories():
     options = {"ansatz": "sim15", "depth": 3, "noise": cirq.depolarize(0.001)}
-    with pytest.raises(ValueError, match=r'too large.*engine="qsim" with `trajectories`'):
+    with pytest.raises(ValueError, match=r"too large.*`trajectories`"):
         QENN(**options).build((None, 18))
-    model = keras.Sequential([keras.Input((18,)), QENN(engine="qsim", trajectories=1, **options)])
+    model = keras.Sequential([keras.Input((18,)), QENN(trajectories=1, **options)])
     assert np.abs(model(data((18,), 1))).max() <= 1

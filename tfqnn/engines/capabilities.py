@@ -19,6 +19,8 @@ def mixed_state_error(cause: str) -> ValueError:
 
 
 def _check_state_vector(options: Options) -> None:
+    if options.trajectories is not None:
+        raise mixed_state_error("a mean of `trajectories` is not")
     if StateVector not in options.row.readouts:
         engines = engines_that(lambda engine: StateVector in engine.readouts)
         raise ValueError(f'{_engine_of(options)} cannot give readout="state_vector". Use {engines}.')

@@ -16,7 +16,7 @@ from tfqnn.noise import DeviceNoise
 
 MITIGATIONS = ("readout", "zne")
 APPROXIMATIONS = ("block_diagonal", "full")
-_SAMPLES_NOISE = engines_that(lambda engine: engine.noise == "trajectories")
+_SAMPLES_NOISE = engines_that(lambda engine: engine.takes_trajectories)
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,8 @@ class Options:
     @property
     def row(self) -> Engine:
         """The engine's row in the table."""
-        return engine_for(self.engine)
+        row = engine_for(self.engine)
+        return row if self.trajectories is None else row.with_trajectories or row
 
     @property
     def is_random(self) -> bool:
@@ -152,8 +153,8 @@ class Options:
         """Refuses noise that the engine cannot honour, and options that need noise where there is none."""
         if has_channels and self.row.noise == "refused":
             raise ValueError(
-                f'engine="{self.engine}" cannot simulate noise. Use engine="auto" for exact noise, or '
-                f"{_SAMPLES_NOISE} with `trajectories`."
+                f'engine="{self.engine}" cannot simulate noise. Use engine="auto", which is exact, or samples it if '
+                "you give `trajectories`."
             )
         if has_channels and self.row.noise == "trajectories" and self.trajectories is None:
             raise ValueError(

@@ -36,7 +36,7 @@ from tfqnn.engines.options import SPSA, NaturalGradient, Options
 from tfqnn.engines.outputs import Outputs
 from tfqnn.engines.plan import Plan, add_plans
 from tfqnn.engines.selection import within_memory
-from tfqnn.engines.table import EngineChoice, engines_that
+from tfqnn.engines.table import EngineChoice
 from tfqnn.engines.wrappers import amplitudes
 from tfqnn.engines.wrappers.metric import weights_as_features, with_natural_gradient
 from tfqnn.engines.wrappers.outcomes import mitigated, mixed
@@ -147,8 +147,7 @@ class Simulation:
     def _remedy_for_noise(self) -> str:
         if not self.is_noisy or self.options.row.noise != "exact":
             return ""
-        engines = engines_that(lambda engine: engine.noise == "trajectories")
-        return f" For noise on this many qubits, use {engines} with `trajectories`."
+        return ' For noise on this many qubits, give `trajectories`, on engine="auto".'
 
     def plan(self, work: Workload) -> Plan:
         """How a call of this size runs. Raises ValueError if it cannot."""

@@ -15,7 +15,7 @@ from tfqnn.engines.auto import plan_automatically
 from tfqnn.engines.external.qsim import import_qsim, plan_qsim
 from tfqnn.engines.external.sampler import plan_sampler
 from tfqnn.engines.external.tfq import import_tfq, plan_tfq
-from tfqnn.engines.native.bridge.plans import plan_natively
+from tfqnn.engines.native.bridge.plans import plan_natively, plan_trajectories
 from tfqnn.engines.plan import Plan, Planner
 from tfqnn.engines.propagation.limits import PauliPropagation
 from tfqnn.engines.tensor.choice import plan_by_paulis, plan_by_state_vectors
@@ -43,6 +43,7 @@ class Engine:
         exports: Its graphs can be exported, and compiled by XLA.
         draws_shots: It gives measured frequencies, where the others give probabilities.
         native: In which graphs it may call the native engine. In the others it runs on the tensor engines.
+        with_trajectories: The row that takes its place if `trajectories` are given.
         load: Imports what it needs, or says how to install that.
     """
 
@@ -56,7 +57,12 @@ class Engine:
     exports: bool = True
     draws_shots: bool = False
     native: Literal["never", "where it is safe", "wherever it can"] = "never"
+    with_trajectories: Engine | None = None
     load: Callable[[], object] = lambda: None
+
+    @property
+    def takes_trajectories(self) -> bool:
+        return self.noise == "trajectories" or self.with_trajectories is not None
 
 
 def _on_sampler(options: Options) -> Planner:
@@ -75,8 +81,23 @@ def _propagating(options: Options) -> Planner:
 
 
 _EVERY_READOUT = (Expectations, Probabilities, StateVector)
+_NATIVE_TRAJECTORIES = Engine(
+    "native",
+    lambda options: partial(plan_trajectories, count=options.trajectories),
+    noise="trajectories",
+    gradient="adjoint",
+    takes_states=True,
+    exports=False,
+    native="wherever it can",
+)
 AUTO = Engine(
-    "auto", lambda _: plan_automatically, "exact", readouts=_EVERY_READOUT, takes_states=True, native="where it is safe"
+    "auto",
+    lambda _: plan_automatically,
+    noise="exact",
+    readouts=_EVERY_READOUT,
+    takes_states=True,
+    native="where it is safe",
+    with_trajectories=_NATIVE_TRAJECTORIES,
 )
 _ROWS = (
     AUTO,

@@ -68,7 +68,7 @@ class QuantumLayer(NamedWeights):
             a `tfqnn.PauliPropagation` or a `cirq.Sampler`.
         noise: A `tfqnn.noise.DeviceNoise`, a `cirq.NoiseModel`, or a one-qubit channel to follow every moment.
         shots: Estimates each output from this many measurements. By default outputs are exact.
-        trajectories: With `engine="qsim"`, the number of noisy runs to average.
+        trajectories: Samples the noise, and averages this many runs of a state vector for each row.
         gradient: `"auto"`, `"parameter_shift"`, a `tfqnn.NaturalGradient` or a `tfqnn.SPSA`.
         mitigation: `"readout"`, `"zne"`, or a list of them.
         seed: Seeds the default initializer, the shots and the trajectories.
@@ -198,8 +198,9 @@ class QuantumLayer(NamedWeights):
         """Called while a graph is traced, to keep a file from being written that could not be served."""
         export = export_under_way()
         if not self.options.row.exports:
+            runs_on = "trajectories" if self.options.trajectories else f"engine={self.options.engine!r}"
             refusal = (
-                f"The layer {self.name!r} runs on engine={self.options.engine!r}, which no export can hold. "
+                f"The layer {self.name!r} runs on {runs_on}, which no export can hold. "
                 'Export a copy on the exact engines: tfqnn.reconfigure(model, engine="auto").export(...).'
             )
             if export is not None:

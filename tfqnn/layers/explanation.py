@@ -93,7 +93,7 @@ def _ancillas(simulation: Simulation) -> str:
 
 def _tensor_lines(simulation: Simulation, work: Workload) -> list[str]:
     """What runs where a graph may not call Python, if that is something else."""
-    if not work.may_call_python:
+    if not work.may_call_python or not simulation.options.row.exports:
         return []
     try:
         summary = simulation.plan(replace(work, may_call_python=False)).summary

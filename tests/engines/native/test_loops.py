@@ -31,6 +31,7 @@ from tfqnn.planning.cost import Workload
 LANE_BITS = (MACHINE.vector_bytes // 4).bit_length() - 1
 # The fewest qubits that leave room for some in the lanes, beside a gate on three.
 WIDE = 2 * LANE_BITS + 3
+EXACT_METHODS = [plans.Method.ROW_BY_ROW, plans.Method.FOLD]
 
 
 @pytest.fixture
@@ -195,7 +196,7 @@ def test_any_number_of_rows_and_sets_of_weights(monkeypatch, keeps, noise):
     assert layer(images[:0]).shape == (0, 1, 1, 2)
 
 
-@pytest.mark.parametrize("method", list(plans.Method))
+@pytest.mark.parametrize("method", EXACT_METHODS)
 def test_the_number_of_threads_changes_no_digit(monkeypatch, tapes, method):
     force_method(monkeypatch, method)
     monkeypatch.setattr(tuning, "SHORTEST_TASK", 1.0)
@@ -211,7 +212,7 @@ def test_the_number_of_threads_changes_no_digit(monkeypatch, tapes, method):
             np.testing.assert_array_equal(ours, theirs)
 
 
-@pytest.mark.parametrize("method", list(plans.Method))
+@pytest.mark.parametrize("method", EXACT_METHODS)
 def test_a_nan_stays_in_its_row(monkeypatch, method):
     force_method(monkeypatch, method)
     layer, x = layered_case(3, reupload=False).layer(engine="native"), np.ones((5, 3))

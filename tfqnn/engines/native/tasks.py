@@ -11,7 +11,7 @@ import numpy as np
 from tfqnn.engines.machine import MACHINE
 from tfqnn.engines.native import tuning
 from tfqnn.engines.native.assembly.tape import Assembly
-from tfqnn.engines.native.loops.tables import Call
+from tfqnn.engines.native.loops.tables import Call, Tape
 from tfqnn.engines.native.memory import BUFFERS
 from tfqnn.engines.native.threads import share
 
@@ -29,9 +29,9 @@ def borrow_cells(cells: int) -> np.ndarray:
     return BUFFERS.borrow(cells * MACHINE.vector_bytes)
 
 
-def task_length(units: int, unit_time: float) -> int:
+def task_length(units: int, unit_time: float, shortest: float = 0.0) -> int:
     """How many of a call's units of work make a task."""
-    wanted = min(max(units * unit_time / tuning.TASKS_PER_CALL, tuning.SHORTEST_TASK), tuning.LONGEST_TASK)
+    wanted = min(max(units * unit_time / tuning.TASKS_PER_CALL, tuning.SHORTEST_TASK, shortest), tuning.LONGEST_TASK)
     return max(1, round(wanted / unit_time))
 
 
@@ -39,6 +39,31 @@ def is_shared(assembly: Assembly) -> bool:
     """A bundle is so large or so slow that all threads always work on one."""
     is_large = assembly.state_cells * MACHINE.vector_bytes >= tuning.SHARED_STATE_BYTES
     return assembly.slices > 1 and (is_large or assembly.time >= tuning.SHARED_STATE_TIME)
+
+
+class Bundles:
+    """Runs legs of a tape on a call's bundles. `saves` says whether the forward legs put tiles aside."""
+
+    def __init__(self, assembly: Assembly, tape: Tape, call: Call, *, saves: bool) -> None:
+        self._assembly, self._saves = assembly, saves
+        self._interpret = partial(interpreter().by_dtype[assembly.dtype], tape, call)
+
+    def run_alone(self, legs: np.ndarray, memory: tuple, slopes: np.ndarray, bundles: tuple[int, int]) -> None:
+        """On this thread. `memory` is the states, the common memory and the private one."""
+        self._interpret(legs, *memory, slopes, bundles, _EVERY_SLICE, self._saves)
+
+    def run_together(self, legs: np.ndarray, memory: tuple, slopes: np.ndarray, bundle: int, threads: int) -> None:
+        """All threads work on one bundle, leg by leg. `memory` is the states and the common memory."""
+
+        def run_slices(leg: np.ndarray, slices: Iterator[int]) -> None:
+            private = borrow_cells(self._assembly.private_cells)
+            for number in slices:
+                own = private.view(self._assembly.dtype), slopes, (bundle, bundle + 1), (number, number + 1)
+                self._interpret(leg, *memory, *own, self._saves)
+            BUFFERS.give_back(private)
+
+        for leg, slices in zip(legs[:, None], legs["slices"].tolist(), strict=True):
+            share(partial(run_slices, leg), slices, threads)
 
 
 class Tasks:
@@ -56,7 +81,7 @@ class Tasks:
         self._assembly, self._call, self._kept, self._threads = assembly, call, kept, threads
         self._legs, self._is_forward = assembly.legs[legs], legs == "forward"
         self._saves = kept is not None or legs == "again"
-        self._interpret = interpreter().by_dtype[assembly.dtype]
+        self._runs = Bundles(assembly, assembly.tape, call, saves=self._saves)
         sets, _, rows = call.outputs.shape
         self._bundles_per_set = assembly.bundles(rows)
         self._bundles = sets * self._bundles_per_set
@@ -90,26 +115,15 @@ class Tasks:
         borrowed: list[np.ndarray] = []
         memory = *self._bundle_memory(borrowed), self._borrow(self._assembly.private_cells, borrowed)
         for task in tasks:
-            own = self._slopes[task], self._bundles_of(task), _EVERY_SLICE
-            self._interpret(self._assembly.tape, self._call, self._legs, *memory, *own, self._saves)
-        BUFFERS.give_back(*borrowed)
-
-    def _run_slices(self, leg: np.ndarray, memory: tuple, task: int, bundle: int, slices: Iterator[int]) -> None:
-        borrowed: list[np.ndarray] = []
-        private = self._borrow(self._assembly.private_cells, borrowed)
-        for number in slices:
-            own = private, self._slopes[task], (bundle, bundle + 1), (number, number + 1)
-            self._interpret(self._assembly.tape, self._call, leg, *memory, *own, self._saves)
+            self._runs.run_alone(self._legs, memory, self._slopes[task], self._bundles_of(task))
         BUFFERS.give_back(*borrowed)
 
     def _run_together(self) -> None:
-        """All threads work on one bundle, leg by leg."""
         borrowed: list[np.ndarray] = []
         memory = self._bundle_memory(borrowed)
         for task in range(len(self._slopes)):
             for bundle in range(*self._bundles_of(task)):
-                for leg, slices in zip(self._legs[:, None], self._legs["slices"].tolist(), strict=True):
-                    share(partial(self._run_slices, leg, memory, task, bundle), slices, self._threads)
+                self._runs.run_together(self._legs, memory, self._slopes[task], bundle, self._threads)
         BUFFERS.give_back(*borrowed)
 
     def run(self) -> np.ndarray:

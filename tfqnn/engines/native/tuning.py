@@ -18,10 +18,16 @@ SHARED_STATE_BYTES, SHARED_STATE_TIME = 2**25, 500_000.0
 # What forward passes may keep for their backward passes, and as much again in idle buffers. A larger call computes its
 # states twice, which takes a quarter longer.
 KEPT_BYTES = 2**28
+# The share of the machine's memory that trajectories may fill with the states before their stops.
+CHECKPOINTS_SHARE = 1 / 8
 
 # In microseconds: a shorter task is not worth waking a thread for, and a longer one would keep Ctrl-C waiting.
 SHORTEST_TASK, LONGEST_TASK = 100.0, 50_000.0
 TASKS_PER_CALL = 64
+# In microseconds. Setting up a task of trajectories takes about a hundredth of this.
+SHORTEST_TASK_OF_TRAJECTORIES = 10_000.0
+# So many tasks of trajectories hold their results apart, before these are added up.
+TASKS_AT_ONCE = 256
 # In the fold, each task sums its rows' slopes of all coefficients apart. So tasks are long and few.
 FEWEST_CHUNKS_PER_SUM, MOST_SUMS = 3, 16
 
@@ -47,3 +53,5 @@ CYCLES_PER_FACTOR = 150.0
 CYCLES_PER_COEFFICIENT, CYCLES_PER_NODE = 1.3, 8.0
 # In microseconds: the two calls from TensorFlow into Python.
 CALL_TIME = 200.0
+# In microseconds: Python's part in a trajectory and in each of its stops, and a stop's passes over the state.
+TRAJECTORY_TIME, STOP_TIME, STOP_TIME_PER_CELL = 30.0, 60.0, 0.03

@@ -18,7 +18,7 @@ Copied = TypeVar("Copied", bound=keras.layers.Layer)
 def _updated(options: Options, changes: dict[str, Any]) -> Options:
     """Leaves behind the options that only served what has been changed, unless they are given again."""
     dropped: dict[str, Any] = {}
-    if engine_for(changes.get("engine", options.engine)).noise != "trajectories":
+    if "engine" in changes and engine_for(changes["engine"]).noise != "trajectories":
         dropped["trajectories"] = None
     if "noise" in changes and changes["noise"] is None:
         dropped |= {"trajectories": None, "mitigation": None}
@@ -28,8 +28,8 @@ def _updated(options: Options, changes: dict[str, Any]) -> Options:
 def reconfigure(model: Copied, **options: Any) -> Copied:
     """A copy of a model or layer with the same weights, whose quantum layers have other simulation options.
 
-    Options that are not given stay, except that `trajectories` goes with `engine="qsim"`, and both it and
-    `mitigation` go with `noise=None`. The copy of a compiled model is compiled alike, with a fresh optimizer.
+    Options that are not given stay, except that any `engine` but `"qsim"` drops `trajectories`, and `noise=None` drops
+    both it and `mitigation`. The copy of a compiled model is compiled alike, with a fresh optimizer.
 
     Args:
         model: Any Keras model or layer that holds quantum layers.

@@ -1,15 +1,16 @@
-"""A noiseless program as moves on a state vector. Bit q is qubit q, and one more bit marks the imaginary parts."""
+"""A program as moves on a state vector. Bit q is qubit q, and one more bit marks the imaginary parts."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from tfqnn.compiler.paulis import PAULI_MATRICES, ZERO, as_real, basis_changes
-from tfqnn.compiler.program import CNOT, Gate, GivenState, Operation, Program, Rotation
+from tfqnn.compiler.program import CNOT, Channel, Gate, GivenState, Operation, Program, Rotation
 from tfqnn.compiler.readouts import Expectations, Probabilities, StateVector, Z
+from tfqnn.engines.native.assembly.channels import Alternatives, alternatives_of
 from tfqnn.engines.native.assembly.moves import (
     AXES,
     Chain,
@@ -48,6 +49,7 @@ class _Builder:
         self._sources, self._imaginary = Sources(program), program.width
         self._moves: dict[_Turn | Move, None] = {}  # an ordered set
         self._last: dict[int, _Turn | Move] = {}
+        self._alternatives: dict[Hashable, Alternatives] = {}
         self.phase = 1 + 0j  # what the moves lack of the operations
 
     def _append(self, move: _Turn | Move, *qubits: int) -> None:
@@ -125,13 +127,20 @@ class _Builder:
         self._add_controlled(qubits[1 - side], qubits[side], list(specials))
         return True
 
+    def _add_channel(self, channel: Channel) -> None:
+        if channel.kind not in self._alternatives:
+            self._alternatives[channel.kind] = alternatives_of(channel.kraus)
+        cells = cells_of((*channel.qubits, self._imaginary))
+        instruction = Instruction(MULTIPLY, cells, alternatives=self._alternatives[channel.kind])
+        self._append(Move(channel.qubits, [instruction]), *channel.qubits)
+
     def add(self, operation: Operation) -> None:
         qubits = operation.qubits
         if isinstance(operation, Rotation):
             self._add_rotation(operation)
-            return
-        assert isinstance(operation, Gate)
-        if len(qubits) == 1:
+        elif isinstance(operation, Channel):
+            self._add_channel(operation)
+        elif len(qubits) == 1:
             self._add_fixed_single(qubits[0], operation.matrix)
         elif len(qubits) > 2 or not self._add_gate_on_two(operation):
             self.add_matrix(qubits, operation.matrix)

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 from itertools import accumulate
 from operator import xor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse
 
 from tfqnn.compiler.paulis import ZERO
+from tfqnn.engines.native.assembly.channels import Alternatives
 from tfqnn.engines.native.assembly.moves import AXES, Cell, Factor, Instruction, cells_of
 from tfqnn.engines.native.assembly.staging import Exchange, Stage
 from tfqnn.engines.native.loops import tables
@@ -44,6 +45,15 @@ def _in_planes(instruction: Instruction, others: list[int]) -> tuple[Instruction
     return Instruction(tables.TURN_PLANES, cells, [Factor(source, 2 * scale, AXES[0])]), others[1:]
 
 
+class Draw(NamedTuple):
+    """A channel's place on the tape. From `first_choice` on, the writer's `choices` has a row for each alternative."""
+
+    stage: int
+    instruction: int
+    first_choice: int
+    alternatives: Alternatives
+
+
 class Writer:
     """Collects the rows of a tape's tables.
 
@@ -61,10 +71,13 @@ class Writer:
         self.angles: dict[tuple[int, float], int] = {}
         self.indices: list[int] = []
         self.matrices: list[scipy.sparse.csr_array] = []
+        self.draws: list[Draw] = []
+        self.choices: list[dict[str, int]] = []
+        self._known_choices: dict[bytes, list[dict[str, int]]] = {}
         self._scalable: list[dict[str, int]] = []
         self._known_matrices: dict[bytes, tuple[int, int, int, float]] = {}
         self._matrix_rows, self._magnification = 0, 1.0
-        self.walk(2**bit for bit in range(_BITS_OF_AN_INDEX))  # the interpreter finds counting order at 0
+        self.walk(2**bit for bit in range(_BITS_OF_AN_INDEX))  # at `tables.IN_ORDER`
 
     def _add_indices(self, indices: Iterable[int]) -> int:
         start = len(self.indices)
@@ -110,6 +123,26 @@ class Writer:
             inverse, self._magnification = -1, 1.0
         return {"matrix": own, "inverse": inverse, "transpose": transpose}
 
+    def _choice(self, matrix: np.ndarray, can_be_undone: bool) -> dict[str, int]:
+        """The fields that make an instruction apply this matrix. A diagonal one skips its last entries of 1."""
+        diagonal, fields = matrix.diagonal(), {"inverse": -1}
+        if can_be_undone and abs(matrix - np.diag(diagonal)).max() < ZERO:
+            size = max(np.flatnonzero(abs(diagonal - 1) > ZERO).tolist(), default=-1) + 1
+            if not size:
+                return {"count": 0, "kind": tables.DIAGONAL, "size": 0}
+            matrix, fields = matrix[:size, :size], {"kind": tables.DIAGONAL, "size": size}
+        if can_be_undone:
+            fields["inverse"] = self._add_matrix(np.linalg.inv(matrix))
+        return fields | {"matrix": self._add_matrix(matrix), "transpose": self._add_matrix(matrix.T)}
+
+    def _add_draw(self, row: dict[str, int], alternatives: Alternatives) -> dict[str, int]:
+        """Gives the row for the likeliest alternative."""
+        if (key := alternatives.matrices.tobytes()) not in self._known_choices:
+            self._known_choices[key] = list(map(self._choice, alternatives.matrices, alternatives.least > 0))
+        self.draws.append(draw := Draw(len(self.stages), len(self.instructions), len(self.choices), alternatives))
+        self.choices += [row | fields for fields in self._known_choices[key]]
+        return self.choices[draw.first_choice]
+
     def _add(self, instruction: Instruction, others: list[int], flips: dict[int, int], stage_cells: int) -> None:
         if instruction.kind != tables.EXCHANGE:
             instruction, others = _in_planes(instruction, [bit for bit in others if bit != self._imaginary])
@@ -120,7 +153,9 @@ class Writer:
             "size": len(instruction.cells),
             "offsets": self._add_indices([_position(cell, flips) for cell in instruction.cells]),
         }
-        if instruction.matrix is not None:
+        if instruction.alternatives is not None:
+            row = self._add_draw(row, instruction.alternatives)
+        elif instruction.matrix is not None:
             row |= self._multiplication(instruction.matrix, stage_cells)
         elif instruction.factors:
             row["turn"] = self._turn(instruction.factors)

@@ -15,6 +15,7 @@ from tfqnn.circuits.expressions import Tree
 from tfqnn.compiler.paulis import ZERO
 from tfqnn.compiler.program import Program
 from tfqnn.compiler.readouts import X
+from tfqnn.engines.native.assembly.channels import Alternatives
 
 # The source of a fixed angle.
 FIXED = -1
@@ -33,13 +34,17 @@ class Factor(NamedTuple):
 
 
 class Instruction(NamedTuple):
-    """A kind from `loops.tables`, the cells that it mixes, which have no places yet, and its factors or its matrix."""
+    """A kind from `loops.tables`, the cells that it mixes, which have no places yet, and its factors or its matrix.
+
+    A channel in a trajectory has `alternatives` in place of one matrix.
+    """
 
     kind: int
     cells: Sequence[Cell]
     factors: Sequence[Factor] = ()
     matrix: np.ndarray | None = None
     is_controlled: bool = False
+    alternatives: Alternatives | None = None
 
 
 @dataclass(eq=False)

@@ -53,10 +53,12 @@ class Assembly:
         self._writer = Writer(course.imaginary, self.state_cells)
         for each in self._staging.stages:
             self._writer.add_stage(each)
-        if not isinstance(course.reading, Entries):  # which would show the phase
+        self.draws = self._writer.draws
+        if not isinstance(course.reading, Entries) and not self.draws:  # these would show the phase, or the length
             self._writer.allow_scaling()
         self.slices = _slices_of(max(row["tiles"] for row in self._writer.stages))
         self._tile_cells = max(row["size"] for row in self._writer.stages)
+        self._legs_by_kinds: dict[tuple[int, ...], np.ndarray] = {}
 
     @cached_property
     def outputs(self) -> int:
@@ -104,7 +106,7 @@ class Assembly:
 
     @cached_property
     def private_cells(self) -> int:
-        widest = max((row.get("size", 0) for row in self._writer.instructions), default=0)
+        widest = max((row.get("size", 0) for row in (*self._writer.instructions, *self._writer.choices)), default=0)
         return self._places["scratch_at"] + max(4 * widest, self._z_chunk, 8)
 
     @cached_property
@@ -198,6 +200,18 @@ class Assembly:
             **reading_tables,
             **self._string_tables(),
         )
+
+    @cached_property
+    def choices(self) -> np.ndarray:
+        """The instructions among which the `draws` choose."""
+        return records(self._writer.choices, tables.INSTRUCTION)
+
+    def legs_of(self, *kinds: int) -> np.ndarray:
+        """The legs of these kinds, in the order in which they run."""
+        if kinds not in self._legs_by_kinds:
+            legs = np.concatenate([self.legs["forward"], self.legs["backward"][1:]])  # both begin with the angles
+            self._legs_by_kinds[kinds] = legs[np.isin(legs["kind"], kinds)]
+        return self._legs_by_kinds[kinds]
 
     @cached_property
     def legs(self) -> dict[str, np.ndarray]:

@@ -14,15 +14,16 @@ import tensorflow as tf
 from tfqnn.compiler.program import Program
 from tfqnn.engines.graph.gradients import custom_gradient, recomputed_gradients
 from tfqnn.engines.graph.tensorflow_internals import refuse_export
+from tfqnn.engines.native.averaging import TrajectoryRunner
 from tfqnn.engines.native.fold import FoldRunner
 from tfqnn.engines.native.runner import Runner
 from tfqnn.engines.tensor.division import threads
 from tfqnn.planning.cost import Workload
 
-# Takes the features and the weights, and gives the outputs, in the shapes of a `plan.Run`.
-Function = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+# Takes the features, the weights and, if it is random, a seed. Gives the outputs. All are as for a `plan.Run`.
+Function = Callable[..., tf.Tensor]
 # Takes the same. Gives the outputs, and a function from their gradient to those of the features and the weights.
-_WithSlopes = Callable[[tf.Tensor, tf.Tensor], tuple[tf.Tensor, Callable[[tf.Tensor], Sequence[tf.Tensor]]]]
+_WithSlopes = Callable[..., tuple[tf.Tensor, Callable[[tf.Tensor], Sequence[tf.Tensor]]]]
 _THREAD = threading.local()
 _NOT_EXPORTABLE = (
     "The function was traced for tfqnn's native engine, which TensorFlow alone cannot serve. Use model.export(), "
@@ -71,30 +72,35 @@ def _differentiable(function: _WithSlopes, on_tensors: Function) -> Function:
 
     def with_own_gradient(slopes: tf.Tensor, position: int, *inputs: tf.Tensor) -> tf.Tensor:
         @custom_gradient
-        def attached(features: tf.Tensor, weights: tf.Tensor, upstream: tf.Tensor) -> tuple[tf.Tensor, Any]:
-            def gradient(outer_upstream: tf.Tensor) -> list[tf.Tensor]:
-                def same_slopes(*own: tf.Tensor) -> tf.Tensor:
-                    return tf.convert_to_tensor(recomputed_gradients(on_tensors, own[:2], own[2])[position])
+        def attached(features: tf.Tensor, weights: tf.Tensor, upstream: tf.Tensor, *seed: tf.Tensor) -> Any:
+            def same_slopes(*own: tf.Tensor) -> tf.Tensor:
+                found = recomputed_gradients(lambda x, w: on_tensors(x, w, *seed), own[:2], own[2])
+                return tf.convert_to_tensor(found[position])
 
-                return recomputed_gradients(same_slopes, [features, weights, upstream], outer_upstream)
+            def gradient(outer_upstream: tf.Tensor) -> list[tf.Tensor | None]:
+                found = recomputed_gradients(same_slopes, [features, weights, upstream], outer_upstream)
+                return [*found, *[None] * len(seed)]
 
             return tf.identity(slopes), gradient
 
         return attached(*map(tf.identity, inputs))  # a further gradient can capture only tensors of this graph
 
-    def run(features: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    def run(*inputs: tf.Tensor) -> tf.Tensor:
         @custom_gradient
-        def outputs_of(features: tf.Tensor, weights: tf.Tensor) -> tuple[tf.Tensor, Any]:
-            outputs, slopes_of = function(features, weights)
+        def outputs_of(features: tf.Tensor, weights: tf.Tensor, *seed: tf.Tensor) -> tuple[tf.Tensor, Any]:
+            outputs, slopes_of = function(features, weights, *seed)
 
-            def gradient(upstream: tf.Tensor) -> list[tf.Tensor]:
+            def gradient(upstream: tf.Tensor) -> list[tf.Tensor | None]:
                 upstream = tf.convert_to_tensor(upstream)
-                found = enumerate(slopes_of(upstream))
-                return [with_own_gradient(slopes, position, features, weights, upstream) for position, slopes in found]
+                given, found = (features, weights, upstream, *seed), enumerate(slopes_of(upstream))
+                return [
+                    *(with_own_gradient(slopes, position, *given) for position, slopes in found),
+                    *[None] * len(seed),
+                ]
 
             return outputs, gradient
 
-        return outputs_of(tf.identity(features), tf.identity(weights))  # likewise
+        return outputs_of(*map(tf.identity, inputs))  # likewise
 
     return run
 
@@ -102,32 +108,42 @@ def _differentiable(function: _WithSlopes, on_tensors: Function) -> Function:
 def on_arrays(forward: Callable[..., Any], backward: Callable[..., Any], count: int, on_tensors: Function) -> Function:
     """For two functions on arrays that take `threads`, and keep nothing between them. There are `count` outputs."""
 
-    def function(features: tf.Tensor, weights: tf.Tensor) -> tuple[tf.Tensor, Any]:
+    def function(features: tf.Tensor, weights: tf.Tensor, *seed: tf.Tensor) -> tuple[tf.Tensor, Any]:
         both, results, own = [features, weights], _forward_results(features, weights, count)[:1], threads()
-        (outputs,) = _call(lambda *arrays: [forward(*arrays, threads=own)], both, results)
-        return outputs, lambda upstream: _call(partial(backward, threads=own), [*both, upstream], [*map(_like, both)])
+        (outputs,) = _call(lambda *arrays: [forward(*arrays, threads=own)], [*both, *seed], results)
+        slopes = [*map(_like, both)]
+        return outputs, lambda upstream: _call(partial(backward, threads=own), [*both, upstream, *seed], slopes)
 
     return _differentiable(function, on_tensors)
+
+
+def _with_starts(
+    program: Program, features: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A runner's inputs: the features that bind symbols, the weights, and each row's first values."""
+    if program.takes_state:
+        return features[program.start.size :], weights, features[: program.start.size]
+    return features, weights, np.ones((1, *features.shape[1:]), features.dtype)
+
+
+def _without_starts(
+    program: Program, for_symbols: np.ndarray, for_weights: np.ndarray, for_start: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """From a runner's gradients to those of the features and the weights."""
+    if not program.takes_state:
+        return for_symbols, for_weights
+    return np.concatenate([for_start, for_symbols]) if len(for_symbols) else for_start, for_weights
 
 
 def row_by_row(runner: Runner, program: Program, work: Workload, on_tensors: Function) -> Function:
     """For a runner of the program's own course."""
 
-    def inputs(features: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        if program.takes_state:
-            return features[program.start.size :], weights, features[: program.start.size]
-        return features, weights, np.ones((1, *features.shape[1:]), features.dtype)
-
     def forward(threads: int, features: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, int]:
-        return runner.forward(*inputs(features, weights), threads=threads, keeps=work.is_training)
+        return runner.forward(*_with_starts(program, features, weights), threads=threads, keeps=work.is_training)
 
     def backward(threads: int, features: np.ndarray, weights: np.ndarray, upstream: np.ndarray, ticket: int) -> Any:
-        for_symbols, for_weights, for_start = runner.backward(
-            *inputs(features, weights), upstream, int(ticket), threads=threads
-        )
-        if not program.takes_state:
-            return for_symbols, for_weights
-        return np.concatenate([for_start, for_symbols]) if len(for_symbols) else for_start, for_weights
+        inputs = _with_starts(program, features, weights)
+        return _without_starts(program, *runner.backward(*inputs, upstream, int(ticket), threads=threads))
 
     def function(features: tf.Tensor, weights: tf.Tensor) -> tuple[tf.Tensor, Any]:
         runner.prepare()
@@ -138,6 +154,21 @@ def row_by_row(runner: Runner, program: Program, work: Workload, on_tensors: Fun
         )
 
     return _differentiable(function, on_tensors)
+
+
+def averaged(runner: TrajectoryRunner, program: Program, by_shifts: Function) -> Function:
+    """The mean of the trajectories that a seed draws. Second derivatives come from `by_shifts`."""
+
+    def forward(features: np.ndarray, weights: np.ndarray, seed: np.ndarray, *, threads: int) -> np.ndarray:
+        runner.prepare()
+        return runner.forward(*_with_starts(program, features, weights), seed, threads=threads)
+
+    def backward(features: np.ndarray, weights: np.ndarray, *upstream_and_seed: np.ndarray, threads: int) -> Any:
+        runner.prepare()
+        inputs = _with_starts(program, features, weights)
+        return _without_starts(program, *runner.backward(*inputs, *upstream_and_seed, threads=threads))
+
+    return on_arrays(forward, backward, program.outputs, by_shifts)
 
 
 def folded(fold: FoldRunner, program: Program, work: Workload, on_tensors: Function) -> Function:

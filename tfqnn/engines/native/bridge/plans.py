@@ -1,9 +1,11 @@
-"""The native engine's plans: each row's state vector, each row's Pauli expectations, or the fold."""
+"""The native engine's plans: each row's state vector, each row's Pauli expectations, the fold, or trajectories."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from enum import Enum, auto
+from functools import partial
 from math import prod
 from weakref import WeakKeyDictionary
 
@@ -20,16 +22,19 @@ from tfqnn.engines.graph.angles import angles_of
 from tfqnn.engines.graph.tensors import constant, matmul
 from tfqnn.engines.native import tuning
 from tfqnn.engines.native.assembly.amplitudes import amplitude_course
+from tfqnn.engines.native.assembly.channels import with_gentle_readout
 from tfqnn.engines.native.assembly.densities import density_course
 from tfqnn.engines.native.assembly.folding import fold
 from tfqnn.engines.native.assembly.moves import plain_angle
 from tfqnn.engines.native.assembly.tape import lanes_for
+from tfqnn.engines.native.averaging import TrajectoryRunner
 from tfqnn.engines.native.bridge import calls
 from tfqnn.engines.native.fold import FoldRunner
 from tfqnn.engines.native.runner import Runner
 from tfqnn.engines.plan import Plan, out_of_reach
 from tfqnn.engines.selection import fastest, in_cones
 from tfqnn.engines.tensor.choice import plan_by_tensors
+from tfqnn.engines.wrappers.parameter_shift import with_parameter_shift
 from tfqnn.engines.wrappers.readouts import from_expectations
 from tfqnn.engines.wrappers.states import from_given_paulis
 from tfqnn.planning.cost import Workload
@@ -42,6 +47,7 @@ _MOST_FOLDED_QUBITS = 12
 class Method(Enum):
     ROW_BY_ROW = auto()
     FOLD = auto()
+    TRAJECTORIES = auto()
 
 
 class _Prepared:
@@ -52,6 +58,7 @@ class _Prepared:
         data: The expressions behind the further features.
         shared: Those behind the further weights.
         runners: By dtype.
+        trajectory_runners: By dtype and the number of trajectories.
     """
 
     def __init__(self, original: Program) -> None:
@@ -67,9 +74,39 @@ class _Prepared:
         weights = (*original.weights, *map(names.__getitem__, self.shared))
         self.program = replace(original, operations=tuple(operations), features=features, weights=weights)
         self.runners: dict[str, Runner] = {}
+        self.trajectory_runners: dict[tuple[str, int], TrajectoryRunner] = {}
 
 
 _PREPARED: WeakKeyDictionary[Program, _Prepared] = WeakKeyDictionary()
+
+
+def _with_plain_angles(planner: Callable[[_Prepared], Plan], program: Program) -> Plan:
+    if (prepared := _PREPARED.get(program)) is None:
+        prepared = _PREPARED[program] = _Prepared(program)
+    plan = planner(prepared)
+
+    def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
+        if prepared.data or prepared.shared:
+            data, shared = angles_of(prepared.data, prepared.shared, program, features, weights, wrap=True)
+            features = tf.concat([features, data], 0)
+            weights = tf.concat([weights, tf.reshape(shared, [len(prepared.shared), *weights.shape[1:]])], 0)
+        return plan.run(features, weights, seed)
+
+    return plan.running(run).on_engine("native")
+
+
+def _term_by_term(planner: Callable[[Program], Plan], program: Program) -> Plan:
+    """Lets a planner that reads each Pauli term apart give sums of them."""
+    if not isinstance(program.readout, Expectations):
+        return planner(program)
+    plan, coefficients = planner(program.reading(program.terms)), program.readout.coefficients
+    if coefficients is None or np.array_equal(coefficients, np.eye(len(coefficients))):
+        return plan
+    return plan.running(lambda x, w, seed: matmul(constant(coefficients.T, w), plan.run(x, w, seed)))
+
+
+def _beyond_any_machine(summary: str, bits: int, work: Workload) -> Plan | None:
+    return out_of_reach(summary, 2 * 2.0 ** min(bits, 900) * work.itemsize) if bits > _MOST_BITS else None
 
 
 def _on_tensors(program: Program, work: Workload) -> calls.Function:
@@ -77,35 +114,41 @@ def _on_tensors(program: Program, work: Workload) -> calls.Function:
     return lambda features, weights: plan_by_tensors(program, work).run(features, weights, None)
 
 
-def _row_by_row(prepared: _Prepared, work: Workload) -> Plan:
-    program, combination = prepared.program, None
+def _row_by_row(prepared: _Prepared, program: Program, work: Workload) -> Plan:
     summary = f"{'Pauli expectations' if program.is_noisy else 'state vectors'} of {program.width} qubits"
-    if (bits := 2 * program.width if program.is_noisy else program.width + 1) > _MOST_BITS:
-        return out_of_reach(summary, 2 * 2.0 ** min(bits, 900) * work.itemsize)
-    if isinstance(program.readout, Expectations):
-        coefficients = program.readout.coefficients
-        if coefficients is not None and not np.array_equal(coefficients, np.eye(len(coefficients))):
-            combination = coefficients.T
-        program = program.reading(program.terms)
+    if refused := _beyond_any_machine(summary, 2 * program.width if program.is_noisy else program.width + 1, work):
+        return refused
     if work.dtype not in prepared.runners:
         course = density_course(program) if program.is_noisy else amplitude_course(rotate_terms_to_z(program))
         prepared.runners[work.dtype] = Runner(course, work.dtype)
     runner = prepared.runners[work.dtype]
     function = calls.row_by_row(runner, program, work, _on_tensors(program, work))
-
-    def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
-        outputs = function(features, weights)
-        return outputs if combination is None else matmul(constant(combination, outputs), outputs)
-
     time, memory = runner.estimate(work.weight_sets, work.rows)
     return Plan(
-        run,
+        lambda features, weights, _: function(features, weights),
         summary,
         tuning.CALL_TIME + time,
         memory,
         0 if program.is_noisy else program.width,
         method=Method.ROW_BY_ROW,
     )
+
+
+def _averaged(prepared: _Prepared, program: Program, work: Workload, count: int) -> Plan:
+    summary = f"{count:,} trajectories of {program.width} qubits"
+    if refused := _beyond_any_machine(summary, program.width + 1, work):
+        return refused
+    if (key := (work.dtype, count)) not in prepared.trajectory_runners:
+        course = amplitude_course(rotate_terms_to_z(with_gentle_readout(program)))
+        prepared.trajectory_runners[key] = TrajectoryRunner(course, *key)
+    runner = prepared.trajectory_runners[key]
+
+    def by_shifts(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        return with_parameter_shift(partial(plan_trajectories, count=count), program, work).run(features, weights, seed)
+
+    run = calls.averaged(runner, program, by_shifts)
+    time, memory = runner.estimate(work.weight_sets, work.rows)
+    return Plan(run, summary, tuning.CALL_TIME + time, memory, program.width, method=Method.TRAJECTORIES)
 
 
 def _folded(program: Program, work: Workload, time_to_beat: float) -> Plan | None:
@@ -141,19 +184,12 @@ def _plan_whole(program: Program, work: Workload) -> Plan:
         )
     if program.is_noisy and isinstance(program.start, GivenState):
         return from_given_paulis(_plan_whole, program, work)
-    if (prepared := _PREPARED.get(program)) is None:
-        prepared = _PREPARED[program] = _Prepared(program)
-    plans = [_row_by_row(prepared, work)]
-    plan = fastest([*plans, *filter(None, [_folded(prepared.program, work, plans[0].cost)])])
 
-    def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
-        if prepared.data or prepared.shared:
-            data, shared = angles_of(prepared.data, prepared.shared, program, features, weights, wrap=True)
-            features = tf.concat([features, data], 0)
-            weights = tf.concat([weights, tf.reshape(shared, [len(prepared.shared), *weights.shape[1:]])], 0)
-        return plan.run(features, weights, seed)
+    def quickest(prepared: _Prepared) -> Plan:
+        by_row = _term_by_term(partial(_row_by_row, prepared, work=work), prepared.program)
+        return fastest([by_row, *filter(None, [_folded(prepared.program, work, by_row.cost)])])
 
-    return plan.running(run).on_engine("native")
+    return _with_plain_angles(quickest, program)
 
 
 def plan_natively(program: Program, work: Workload) -> Plan:
@@ -163,3 +199,15 @@ def plan_natively(program: Program, work: Workload) -> Plan:
     if program.is_noisy and not isinstance(program.readout, Expectations):
         return from_expectations(_plan_whole, program, work)
     return in_cones(_plan_whole, program, work, growths=(4,) if program.is_noisy else (2,))
+
+
+def plan_trajectories(program: Program, work: Workload, count: int) -> Plan:
+    """Noise as the mean of `count` runs of a state vector."""
+
+    def plan_whole(whole: Program, work: Workload) -> Plan:
+        def averaged(prepared: _Prepared) -> Plan:
+            return _term_by_term(partial(_averaged, prepared, work=work, count=count), prepared.program)
+
+        return _with_plain_angles(averaged, whole) if whole.is_noisy else _plan_whole(whole, work)
+
+    return in_cones(plan_whole, program, replace(work, may_call_python=True), growths=(2,))

@@ -34,7 +34,7 @@ def _multiply(tape: Tape, step: np.record, matrix: int, tile: Pointer, scratch: 
 def forward(
     tape: Tape, stage: np.record, number: int, state: Pointer, prepared: Pointer, tile: Pointer, saves: bool
 ) -> None:
-    scratch, in_order = vectors(tile, tape.sizes[0].scratch_at), numbers(tape.indices, 0)
+    scratch, in_order = vectors(tile, tape.sizes[0].scratch_at), numbers(tape.indices, tables.IN_ORDER)
     origin, in_state = _first_cell(number, stage.outer), numbers(tape.indices, stage.state_strides)
     fixed.copy(tile, np.int64(0), in_order, state, origin, in_state, stage.loaded)
     fixed.clear(vectors(tile, stage.loaded), stage.size - stage.loaded)
@@ -64,7 +64,7 @@ def forward(
 def backward(
     tape: Tape, stage: np.record, number: int, state: Pointer, common: Pointer, torques: Pointer, tile: Pointer
 ) -> None:
-    sizes, in_order = tape.sizes[0], numbers(tape.indices, 0)
+    sizes, in_order = tape.sizes[0], numbers(tape.indices, tables.IN_ORDER)
     gradient, scratch = vectors(tile, sizes.tile_gradient_at), vectors(tile, sizes.scratch_at)
     origin, in_state = _first_cell(number, stage.outer), numbers(tape.indices, stage.state_strides)
     both = ((tile, state), (gradient, vectors(common, sizes.gradient_at)))

@@ -15,6 +15,9 @@ def _record(integers: str, reals: str = "") -> np.dtype:
     return np.dtype([(name, np.int64) for name in integers.split()] + [(name, np.float64) for name in reals.split()])
 
 
+# Where the strides stand that count through the cells in order.
+IN_ORDER = 0
+
 # The kinds of instruction. Each acts on `size` cells, at `offsets` from each cell of its walk.
 TURN_AMPLITUDES, TURN_PAULIS, TURN_PLANES, MULTIPLY, DIAGONAL, EXCHANGE, SAVE = range(7)
 # `turn` serves the first three kinds, the matrices the next two, and `place` SAVE. An `inverse` of -1 is none.
