@@ -14,6 +14,8 @@ from tfqnn.compiler.readouts import IDENTITY, Expectations, X, Y, Z, all_strings
 
 # Below this width a separate run costs more in overhead than its smaller state saves.
 _CONE_OVERHEAD = 2**10
+# A staircase of CNOTs makes each term as long as the circuit is wide, so a wider circuit keeps its final gates.
+_WIDEST_ABSORBING = 32
 
 
 def _backward_cone(operations: Sequence[Operation], terms: np.ndarray) -> Iterator[Operation]:
@@ -76,6 +78,10 @@ def absorb_final_operations(program: Program) -> Program:
 
 def simplify(program: Program) -> Program:
     """Leaves only what the readout can see."""
+    if program.width > _WIDEST_ABSORBING:
+        program = drop_idle_qubits(drop_unseen_operations(program))
+    if program.width > _WIDEST_ABSORBING:
+        return program
     return drop_idle_qubits(drop_unseen_operations(absorb_final_operations(program)))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from tfqnn.circuits.decomposition import TO_Z
 from tfqnn.compiler.program import Channel, Gate, Operation, Rotation
-from tfqnn.compiler.readouts import IDENTITY, PAULI_NAMES, X, Y, Z
+from tfqnn.compiler.readouts import IDENTITY, PAULI_NAMES, Expectations, SparseTerms, X, Y, Z
 
 PAULI_GATES = (cirq.I, cirq.X, cirq.Y, cirq.Z)
 PAULI_MATRICES = np.array([cirq.unitary(gate) for gate in PAULI_GATES], dtype=complex)
@@ -23,6 +23,7 @@ _CACHE_ENTRIES = 20_000
 
 PauliSet = tuple[int, ...]
 ALL_PAULIS: PauliSet = (IDENTITY, X, Y, Z)
+_PAULI_SETS = [tuple(pauli for pauli in ALL_PAULIS if mask >> pauli & 1) for mask in range(16)]
 Result = TypeVar("Result")
 
 
@@ -97,12 +98,13 @@ def spread(operation: Operation, carried: tuple[PauliSet, ...], backward: bool) 
 
 def carried_by(terms: np.ndarray) -> list[PauliSet]:
     """The Paulis that the terms put on each qubit."""
-    return [tuple(np.unique(column).tolist()) for column in terms.T]
+    masks = np.bitwise_or.reduce(1 << terms.astype(np.uint8), axis=0)
+    return [_PAULI_SETS[mask] for mask in masks.tolist()]
 
 
-def advance(carried: list[PauliSet], operation: Operation, *, backward: bool) -> bool:
+def advance(carried: list[PauliSet] | dict[int, PauliSet], operation: Operation, *, backward: bool) -> bool:
     """Moves the qubits' Pauli sets past the operation, in place, and tells whether it changed any Pauli."""
-    beyond, changes = spread(operation, tuple(carried[qubit] for qubit in operation.qubits), backward)
+    beyond, changes = spread(operation, tuple(map(carried.__getitem__, operation.qubits)), backward)
     for qubit, paulis in zip(operation.qubits, beyond, strict=True):
         carried[qubit] = paulis
     return changes
@@ -142,18 +144,19 @@ def about_z(rotation: Rotation) -> list[Operation]:
     return [*basis_changes(qubits, paulis), diagonal, *basis_changes(qubits, paulis, inverse=True)]
 
 
-def qubitwise_groups(terms: np.ndarray) -> list[tuple[np.ndarray, list[int]]]:
+def qubitwise_groups(readout: Expectations) -> list[tuple[np.ndarray, list[int]]]:
     """Groups the terms that one measurement can read: (the Pauli to measure on each qubit, the terms' indices)."""
-    groups: list[tuple[np.ndarray, list[int]]] = []
-    for index, term in enumerate(terms):
+    groups: list[tuple[dict[int, int], list[int]]] = []
+    for index, term in enumerate(readout.factors):
         for setting, members in groups:
-            if np.all((setting == term) | (setting == IDENTITY) | (term == IDENTITY)):
-                np.maximum(setting, term, out=setting)
+            if all(setting.get(qubit, pauli) == pauli for qubit, pauli in term):
+                setting.update(term)
                 members.append(index)
                 break
         else:
-            groups.append((term.copy(), [index]))
-    return groups
+            groups.append((dict(term), [index]))
+    settings = SparseTerms([tuple(setting.items()) for setting, _ in groups], readout.shape[1])
+    return list(zip(Expectations(settings).terms, (members for _, members in groups), strict=True))
 
 
 def parity_signs(masks: np.ndarray) -> np.ndarray:

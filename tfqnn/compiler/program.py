@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -11,7 +11,7 @@ import cirq
 import numpy as np
 
 from tfqnn.circuits.expressions import Tree, symbols_of
-from tfqnn.compiler.readouts import Expectations, Readout
+from tfqnn.compiler.readouts import Expectations, Matrix, Readout, SparseTerms
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +19,9 @@ class _OnQubits:
     qubits: tuple[int, ...]
 
     def on(self, *qubits: int) -> Self:
-        return replace(self, qubits=qubits)
+        moved = object.__new__(type(self))  # unlike `replace`, this is quick, and shares the `kind`
+        vars(moved).update(vars(self), qubits=qubits)
+        return moved
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,7 @@ class Gate(_OnQubits):
 
     matrix: np.ndarray
     source: cirq.Gate | None = None
+    kind: Hashable = field(init=False, repr=False)
 
     @classmethod
     def of(cls, source: cirq.Gate, *qubits: int) -> Gate:
@@ -37,9 +40,8 @@ class Gate(_OnQubits):
     def kraus(self) -> np.ndarray:
         return self.matrix[None]
 
-    @cached_property
-    def kind(self) -> Hashable:
-        return self.matrix.tobytes()
+    def __post_init__(self) -> None:
+        vars(self)["kind"] = self.matrix.tobytes()
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +62,10 @@ class Channel(_OnQubits):
 
     kraus: np.ndarray
     source: cirq.Gate | None = None
+    kind: Hashable = field(init=False, repr=False)
 
-    @cached_property
-    def kind(self) -> Hashable:
-        return len(self.qubits), self.kraus.tobytes()
+    def __post_init__(self) -> None:
+        vars(self)["kind"] = len(self.qubits), self.kraus.tobytes()
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,6 +152,10 @@ class Program:
         return self.readout.outputs(self.width)
 
     @property
+    def term_count(self) -> int:
+        return self.expectations.shape[0]
+
+    @property
     def takes_state(self) -> bool:
         return not isinstance(self.start, ZeroState)
 
@@ -172,7 +178,7 @@ class Program:
     def combination(self) -> np.ndarray:
         return self.expectations.combination
 
-    def reading(self, terms: np.ndarray, coefficients: np.ndarray | None = None) -> Program:
+    def reading(self, terms: np.ndarray | SparseTerms, coefficients: Matrix | None = None) -> Program:
         """The same operations, with these expectations as the readout."""
         return replace(self, readout=Expectations(terms, coefficients))
 

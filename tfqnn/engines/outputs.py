@@ -88,8 +88,8 @@ class Outputs:
         """From the sum of the parts to the outputs."""
         source, options = self._source, self._options
         if self._reads_terms:
-            if (constants := source.readout[2]).any():
-                results += constant(constants[:, None], results)
+            if source.constants.any():
+                results += constant(source.constants[:, None], results)
             return matrices_from_paulis(results) if self._is_tomography else results
         if source.observables:  # wide projectors
             return matmul(constant(outcome_table(source.observables, self._reading.qubits).T, results), results)

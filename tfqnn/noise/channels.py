@@ -1,10 +1,16 @@
 """Turns a gate's figures into channels, by the recipe of Qiskit Aer's device noise model."""
 
+import functools
 import math
 
 import cirq
 
 from tfqnn.noise.calibration import Calibration, GateFigures, QubitFigures
+
+# Qubits with equal figures share their gates, each of which is then lowered only once.
+_depolarize, _amplitude_damp, _phase_damp = map(
+    functools.lru_cache(maxsize=64), (cirq.depolarize, cirq.amplitude_damp, cirq.phase_damp)
+)
 
 
 def gate_channels(calibration: Calibration, gate: GateFigures) -> list[cirq.Operation]:
@@ -12,14 +18,14 @@ def gate_channels(calibration: Calibration, gate: GateFigures) -> list[cirq.Oper
     qubits = [cirq.LineQubit(index) for index in gate.qubits]
     channels = []
     if probability := _pauli_error_probability(calibration, gate):
-        channels.append(cirq.depolarize(probability, n_qubits=len(qubits)).on(*qubits))
+        channels.append(_depolarize(probability, n_qubits=len(qubits)).on(*qubits))
     for qubit in qubits:
         population, coherence = _decay_exponents(calibration.qubits[qubit.x], gate.duration)
         if population > 0:
-            channels.append(cirq.amplitude_damp(-math.expm1(-population)).on(qubit))
+            channels.append(_amplitude_damp(-math.expm1(-population)).on(qubit))
         # Amplitude damping already shrinks coherences by exp(-population / 2); dephasing does the rest.
         if 2 * coherence > population:
-            channels.append(cirq.phase_damp(-math.expm1(population - 2 * coherence)).on(qubit))
+            channels.append(_phase_damp(-math.expm1(population - 2 * coherence)).on(qubit))
     return channels
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cirq
-import numpy as np
 
 from tfqnn.compiler.frontend.lowering import as_channel, lower
 from tfqnn.compiler.frontend.measuring.deferral import deferred, needs_deferral
@@ -17,7 +17,7 @@ from tfqnn.compiler.frontend.realization import (
 )
 from tfqnn.compiler.frontend.source import Source
 from tfqnn.compiler.program import Channel, GivenState, Operation, Program, Start, ZeroState
-from tfqnn.compiler.readouts import IDENTITY, Expectations, Z
+from tfqnn.compiler.readouts import SparseTerms, Z
 from tfqnn.noise import DeviceNoise
 
 
@@ -46,7 +46,7 @@ def read_positions(
 
 def evolution(source: Source, noise: Noise | None, realization: Realization | None) -> tuple[Program, float]:
     """The whole noisy circuit as a program, and the share of its state that survives global depolarization."""
-    terms, coefficients, _ = source.readout
+    readout = source.expectations
     labels, circuit = source.qubits, source.unmeasured
     starts, ends = _homes(source, noise, realization)
     given = [starts[qubit] for qubit in source.template.qubits] if source.takes_state else []
@@ -57,19 +57,18 @@ def evolution(source: Source, noise: Noise | None, realization: Realization | No
         endings = cirq.Circuit(realization.readouts.values())
         labels = tuple(sorted({*circuit.all_qubits(), *endings.all_qubits(), *homes.values(), *given}))
         later = lower_readout(endings, labels)
-        moved = np.zeros((len(terms), len(labels)), terms.dtype)
-        moved[:, [labels.index(home) for home in homes.values()]] = terms[:, list(homes)]
-        terms = moved
+        index = {label: position for position, label in enumerate(labels)}
+        readout = readout.moved({position: index[home] for position, home in homes.items()}, len(labels))
     if needs_deferral(circuit):
-        turned = np.flatnonzero(((terms != IDENTITY) & (terms != Z)).any(axis=0)).tolist()
+        turned = {qubit for term in readout.factors for qubit, pauli in term if pauli != Z}
         coherent = sorted({*turned, *(qubit for operation in later for qubit in operation.qubits)})
         zeros = [position for position, label in enumerate(labels) if label not in given]
         is_noisy = any(isinstance(operation, Channel) for operation in later) or isinstance(noise, DeviceNoise)
         labels, lowered = deferred(circuit, labels, coherent=coherent, zeros=zeros, is_noisy=is_noisy)
-        terms = np.pad(terms, [(0, 0), (0, len(labels) - terms.shape[1])])
+        readout = replace(readout, strings=SparseTerms(readout.factors, len(labels)))
     else:
         lowered = source.operations if realization is None else lower(circuit, labels)
     operations, survival = take_out_global_depolarization(lowered, len(labels), later)
     symbols = source.template.input_symbols, source.template.weight_symbols
     start: Start = GivenState(tuple(map(labels.index, given)), is_complex=True) if given else ZeroState()
-    return Program(labels, tuple(operations), *symbols, Expectations(terms, coefficients), start), survival
+    return Program(labels, tuple(operations), *symbols, readout, start), survival

@@ -20,6 +20,7 @@ from tfqnn.circuits.expressions import Tree, from_tree, to_tree
 from tfqnn.circuits.limits import check_size
 from tfqnn.circuits.measurements import touches_keys
 from tfqnn.circuits.pauli_strings import as_controlled, parity_ladder, tightened
+from tfqnn.circuits.saving.gate_table import ROWS_BY_CLASS
 from tfqnn.circuits.symbols import body_of, names_in_order
 from tfqnn.compiler.paulis import PAULI_GATES, ZERO, all_bits, parity_signs, pauli_basis, pauli_matrix
 from tfqnn.compiler.program import Channel, Gate, GlobalDepolarization, Operation, Rotation
@@ -245,16 +246,28 @@ def _narrowed(wide: Rotation) -> list[Operation]:
     return [*entering, core, *leaving]
 
 
+def _narrow_parts(operation: cirq.Operation, index: Mapping[cirq.Qid, int]) -> Iterator[Lowered]:
+    for part in _lower(operation, index):
+        if isinstance(part, Rotation) and len(part.qubits) > 2:
+            yield from _narrowed(part)
+        elif part.qubits:
+            yield part
+
+
 def lower(circuit: cirq.AbstractCircuit, labels: Iterable[cirq.Qid]) -> list[Lowered]:
     """The circuit as operations on the positions of `labels`, equal to it up to a global phase."""
     index = {label: position for position, label in enumerate(labels)}
+    # A wide circuit uses few gates many times. Comparing them by value would take as long as lowering them.
+    known: dict[int, tuple[cirq.Gate, list[Lowered]]] = {}
     operations: list[Lowered] = []
     for operation in circuit.all_operations():
-        for part in _lower(operation, index):
-            if isinstance(part, Rotation) and len(part.qubits) > 2:
-                operations += _narrowed(part)
-            elif part.qubits:
-                operations.append(part)
+        gate, qubits = operation.gate, [index[qubit] for qubit in operation.qubits]
+        if gate is None or type(gate) not in ROWS_BY_CLASS or len(qubits) > 2:
+            operations += _narrow_parts(operation, index)
+            continue
+        if id(gate) not in known:
+            known[id(gate)] = gate, list(_narrow_parts(operation, {q: i for i, q in enumerate(operation.qubits)}))
+        operations += [part.on(*map(qubits.__getitem__, part.qubits)) for part in known[id(gate)][1]]
     return operations
 
 

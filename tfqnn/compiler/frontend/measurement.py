@@ -19,7 +19,7 @@ from tfqnn.compiler.frontend.sending import SentProgram, sent_program
 from tfqnn.compiler.passes import simplify
 from tfqnn.compiler.paulis import all_bits, basis_changes, qubitwise_groups
 from tfqnn.compiler.program import Channel, Operation, Program
-from tfqnn.compiler.readouts import PAULI_NAMES, DensityMatrix, Probabilities, Z
+from tfqnn.compiler.readouts import PAULI_NAMES, DensityMatrix, Probabilities
 from tfqnn.noise import DeviceNoise
 
 # Richardson's weights for the noise at 1, 2 and 3 times its strength: exact for a quadratic dependence.
@@ -145,17 +145,17 @@ def _parts_at(
 ) -> Iterator[Part]:
     program = replace(program, operations=tuple(_amplified(program.operations, strength)))
     if device is None and not measurement.sampled and not measurement.readouts:
-        yield Part(simplify(program.reading(program.terms, survival * program.combination)))
+        yield Part(simplify(replace(program, readout=program.expectations.scaled(survival))))
         return
-    for group, (setting, members) in enumerate(qubitwise_groups(program.terms)):
+    for group, (setting, members) in enumerate(qubitwise_groups(program.expectations)):
         qubits = tuple(np.flatnonzero(setting).tolist())
         ending, errors = _ending(program, group, setting, device, measurement, strength)
-        terms, coefficients = (Z * (program.terms[members] != 0)).astype(np.uint8), program.combination[members]
-        rotated = replace(program, operations=(*program.operations, *ending)).reading(terms, coefficients)
+        in_z = program.expectations.in_z(members)
+        rotated = replace(program, operations=(*program.operations, *ending), readout=in_z)
         if not measurement.sampled:
-            yield Part(simplify(rotated.reading(terms, survival * coefficients)))
+            yield Part(simplify(replace(rotated, readout=in_z.scaled(survival))))
         elif len(members) == 1 and measurement.sent_circuit is None and not measurement.corrects_readout:
-            yield Part(simplify(rotated.reading(terms)), np.outer([1, -1], coefficients), survival)
+            yield Part(simplify(rotated.reading(in_z.strings)), np.outer([1, -1], in_z.combination), survival)
         else:
             values = _outcome_values(rotated, qubits, errors if measurement.corrects_readout else {})
             circuit = measurement.sent_circuit
@@ -165,12 +165,12 @@ def _parts_at(
 
 def measure(program: Program, survival: float, noise: Noise | None, measurement: Measurement) -> list[Part]:
     """The parts whose results add up to the outputs, less the observables' constants."""
-    if not len(program.terms):
+    if not program.term_count:
         return []
     device = noise if isinstance(noise, DeviceNoise) else None
     parts: list[Part] = []
     for strength, weight in measurement.strengths.items():
-        weighted = program.reading(program.terms, weight * program.combination)
+        weighted = replace(program, readout=program.expectations.scaled(weight))
         parts += _parts_at(weighted, survival**strength, device, measurement, strength)
     return parts
 

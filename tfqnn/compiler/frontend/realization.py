@@ -12,16 +12,17 @@ from tfqnn.checks import shortened
 from tfqnn.circuits.measurements import split_terminal
 from tfqnn.circuits.pauli_strings import tightened_circuit
 from tfqnn.circuits.symbols import symbol_names
-from tfqnn.compiler.frontend.lowering import Lowered, as_channel, to_cirq
+from tfqnn.compiler.frontend.lowering import Lowered, as_channel, to_gate
 from tfqnn.compiler.frontend.measuring.deferral import in_plain_gates
 from tfqnn.compiler.frontend.measuring.terminal import measures_midway, terminal_misreadings
 from tfqnn.compiler.frontend.noise_models import in_device_gates, noisy_readouts, with_noise, without_noise_after
 from tfqnn.compiler.frontend.source import Source, check_simulable
 from tfqnn.compiler.passes import light_cone
 from tfqnn.compiler.paulis import qubitwise_groups, transfer
-from tfqnn.compiler.program import Channel, GlobalDepolarization, Operation
+from tfqnn.compiler.program import Channel, GlobalDepolarization, Operation, Rotation
 from tfqnn.compiler.readouts import PAULI_NAMES
 from tfqnn.noise import DeviceNoise
+from tfqnn.noise.transpiler.decomposition import PauliRotation
 
 Noise = DeviceNoise | cirq.NoiseModel
 
@@ -45,7 +46,7 @@ class Realization:
 
 def _settings(source: Source) -> list[str]:
     """The Paulis that each group of terms measures."""
-    return ["".join(PAULI_NAMES[pauli] for pauli in setting) for setting, _ in qubitwise_groups(source.readout[0])]
+    return ["".join(PAULI_NAMES[pauli] for pauli in setting) for setting, _ in qubitwise_groups(source.expectations)]
 
 
 def readouts_by_group(source: Source, realization: Realization | None) -> tuple[cirq.Circuit, ...]:
@@ -116,7 +117,13 @@ def _under_model(source: Source, noise: cirq.NoiseModel) -> Realization:
 def _needed_qubits(source: Source) -> set[int]:
     """The positions of those that are read, or get an input state: they need a place even without a gate."""
     given = map(source.qubits.index, source.template.qubits) if source.takes_state else ()
-    return {*np.flatnonzero(source.readout[0].any(axis=0)).tolist(), *given}
+    return {*np.flatnonzero(source.visible_paulis.any(axis=0)).tolist(), *given}
+
+
+def _to_transpile(operation: Operation) -> cirq.Gate:
+    if isinstance(operation, Rotation):
+        return PauliRotation("".join(PAULI_NAMES[pauli] for pauli in operation.paulis), operation.angle)
+    return to_gate(operation)
 
 
 def realize(source: Source, noise: Noise) -> Realization:
@@ -129,11 +136,12 @@ def realize(source: Source, noise: Noise) -> Realization:
         return Realization(routed.circuit, tuple(zip(placed, routed.initial, routed.final, strict=True)))
     operations = tuple(map(as_channel, source.operations))
     if noise.layout is None:
-        terms = source.readout[0]
+        terms = source.visible_paulis
         operations = light_cone(operations, terms) if len(terms) else ()
         touched = {qubit for operation in operations for qubit in operation.qubits}
         placed = sorted(touched.union(_needed_qubits(source))) or [0]
-    routed = noise.transpile(to_cirq(operations, source.qubits), [source.qubits[qubit] for qubit in placed])
+    circuit = cirq.Circuit(_to_transpile(op).on(*map(source.qubits.__getitem__, op.qubits)) for op in operations)
+    routed = noise.transpile(circuit, [source.qubits[qubit] for qubit in placed])
     return Realization(routed.circuit, tuple(zip(placed, routed.initial, routed.final, strict=True)))
 
 

@@ -18,7 +18,7 @@ _RESULT_KEY = "result"
 
 
 def _qubits_read(source: Source) -> tuple[cirq.Qid, ...]:
-    positions = np.flatnonzero(source.readout[0].any(axis=0))
+    positions = np.flatnonzero(source.visible_paulis.any(axis=0))
     return source.reading.qubits or tuple(source.qubits[position] for position in positions)
 
 
@@ -69,7 +69,7 @@ def circuit_to_run(
         homes, register = {qubit: qubit for qubit in source.qubits}, source.qubits
     if keeps_own:
         return _followed_by(circuit, moved_terminals(written, homes)), register
-    if not read or np.isin(source.readout[0], (X, Y)).any():
+    if not read or np.isin(source.visible_paulis, (X, Y)).any():
         return circuit, register
     key = _RESULT_KEY
     while key in circuit.all_measurement_key_names():

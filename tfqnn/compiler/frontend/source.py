@@ -11,6 +11,7 @@ from typing import Any
 import cirq
 import numpy as np
 import sympy
+from scipy import sparse
 
 from tfqnn.checks import shortened
 from tfqnn.circuits.assembly import Template
@@ -22,6 +23,7 @@ from tfqnn.compiler.frontend.measuring.terminal import check_measurements, measu
 from tfqnn.compiler.frontend.projectors import Observable, pauli_terms, tabulated_qubits
 from tfqnn.compiler.frontend.reading import Reading
 from tfqnn.compiler.paulis import PAULI_GATES
+from tfqnn.compiler.readouts import Expectations, Factors, SparseTerms
 
 _HERMITIAN_TOLERANCE = 1e-12
 
@@ -196,30 +198,45 @@ class Source:
         return Reading("probabilities", qubits) if qubits else self.reading
 
     @cached_property
-    def readout(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The distinct Pauli strings (terms, qubits), their coefficients (terms, outputs), and each constant.
-
-        Where the engines read something else than expectations, each of `Reading.pauli_strings` is an output.
-        """
+    def _sums(self) -> tuple[Expectations, np.ndarray]:
         if self.simulated.kind != "expectations":
             return self._visible_strings()
         index = {qubit: position for position, qubit in enumerate(self.qubits)}
-        identity = (0,) * len(index)
-        rows = {identity: np.zeros(len(self.observables))}
+        rows: dict[Factors, int] = {}
+        entries: list[tuple[int, int, float]] = []
+        constants = np.zeros(len(self.observables))
         for output, observable in enumerate(self.observables):
             for paulis, coefficient in pauli_terms(observable):
-                term = list(identity)
-                for qubit, pauli in paulis.items():
-                    term[index[qubit]] = PAULI_GATES.index(pauli)
-                rows.setdefault(tuple(term), np.zeros(len(self.observables)))[output] += coefficient
-        terms, coefficients = np.array(list(rows), np.uint8), np.array(list(rows.values()))
-        return terms[1:], coefficients[1:], coefficients[0]
+                if term := tuple(sorted((index[qubit], PAULI_GATES.index(pauli)) for qubit, pauli in paulis.items())):
+                    entries.append((rows.setdefault(term, len(rows)), output, coefficient))
+                else:
+                    constants[output] += coefficient
+        terms, outputs, values = np.reshape(entries, (-1, 3)).T
+        matrix = sparse.csr_array((values, (terms.astype(int), outputs.astype(int))), (len(rows), len(constants)))
+        return Expectations(SparseTerms(list(rows), len(index)), matrix), constants
 
-    def _visible_strings(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    @property
+    def expectations(self) -> Expectations:
+        """The observables without their constants, as sums of distinct Pauli strings.
+
+        Where the engines read something else than expectations, each of `Reading.pauli_strings` is an output.
+        """
+        return self._sums[0]
+
+    @property
+    def constants(self) -> np.ndarray:
+        """What each output of `expectations` lacks."""
+        return self._sums[1]
+
+    @cached_property
+    def visible_paulis(self) -> np.ndarray:
+        return self.expectations.visible_paulis(len(self.qubits))
+
+    def _visible_strings(self) -> tuple[Expectations, np.ndarray]:
         strings = self.simulated.pauli_strings()
         terms = np.zeros((len(strings), len(self.qubits)), np.uint8)
         terms[:, list(map(self.qubits.index, self.simulated.qubits))] = strings
         lengths = np.count_nonzero(strings, axis=1)
         # The longest first, so that they found the groups that are measured together, and no more are needed.
         order = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
-        return terms[order], np.eye(len(terms))[order], (lengths == 0).astype(float)
+        return Expectations(terms[order], np.eye(len(terms))[order]), (lengths == 0).astype(float)

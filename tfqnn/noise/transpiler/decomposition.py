@@ -1,5 +1,6 @@
 """Breaks a circuit into elements that need no knowledge of the device: one-qubit gates, entanglers and channels."""
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,12 +12,25 @@ import sympy
 
 from tfqnn.checks import shortened
 from tfqnn.circuits.decomposition import TO_Z, smaller_operations
+from tfqnn.circuits.expressions import Tree, from_tree
 from tfqnn.circuits.pauli_strings import parity_ladder, tightened
 from tfqnn.circuits.symbols import conditions_of
 from tfqnn.noise.transpiler.natives import ENTANGLERS, IDENTITY, is_channel, native_name
 
 TO_Z_BASIS = {pauli: cirq.unitary(gate) for pauli, gate in TO_Z.items()} | {"Z": IDENTITY}
+_turn_matrix = functools.cache(cirq.unitary)  # only for the few gates that change a basis
 _ROTATION_AXES = {cirq.XPowGate: "X", cirq.YPowGate: "Y", cirq.ZPowGate: "Z"}
+
+
+@dataclasses.dataclass(frozen=True)
+class PauliRotation(cirq.Gate):
+    """exp(-i angle P / 2), for the transpiler alone. Cirq's phasor has SymPy simplify its angle, in some 30 ms."""
+
+    paulis: str
+    angle: Tree
+
+    def _num_qubits_(self) -> int:
+        return len(self.paulis)
 
 
 class Element(NamedTuple):
@@ -67,10 +81,13 @@ def _elements(op: cirq.Operation, index: Mapping[cirq.Qid, int]) -> Iterator[Ele
     qubits = tuple(index[qubit] for qubit in op.qubits)
     if not qubits:  # a global phase
         return
-    if (name := native_name(op.gate)) in ENTANGLERS:
+    if isinstance(op.gate, PauliRotation):
+        yield from _rotation(op.gate.paulis, _rz_by(op.gate.angle), qubits)
+    elif (name := native_name(op.gate)) in ENTANGLERS:
         yield Element(str(name), qubits)
     elif cirq.is_parameterized(op):
-        yield from _rotation(op, qubits)
+        paulis, half_turns = _axis_and_half_turns(op)
+        yield from _rotation(paulis, cirq.rz(half_turns * sympy.pi), qubits)
     elif is_channel(op) or isinstance(op.gate, cirq.MeasurementGate):
         yield Element("final", qubits, op.gate)
     elif not cirq.has_unitary(op):
@@ -98,17 +115,21 @@ def _two_qubit_elements(matrix: bytes) -> tuple[Element, ...]:
     )
 
 
-def _rotation(op: cirq.Operation, qubits: tuple[int, ...]) -> Iterator[Element]:
+@functools.lru_cache(maxsize=256)
+def _rz_by(angle: Tree) -> cirq.Gate:
+    return cirq.rz(from_tree(angle))
+
+
+def _rotation(paulis: Sequence[str], rz: cirq.Gate, qubits: tuple[int, ...]) -> Iterator[Element]:
     """Writes exp(-i a P / 2) as one `rz(a)`, on a qubit that holds the parity of P for that moment."""
-    paulis, half_turns = _axis_and_half_turns(op)
     entering, leaving = parity_ladder(dict(zip(qubits, paulis, strict=True)))
     yield from itertools.starmap(_ladder_element, entering)
-    yield Element("final", qubits[-1:], cirq.rz(half_turns * sympy.pi))
+    yield Element("final", qubits[-1:], rz)
     yield from itertools.starmap(_ladder_element, leaving)
 
 
 def _ladder_element(gate: cirq.Gate, qubits: tuple[int, ...]) -> Element:
-    return Element("cx", qubits) if gate == cirq.CNOT else Element("matrix", qubits, cirq.unitary(gate))
+    return Element("cx", qubits) if len(qubits) == 2 else Element("matrix", qubits, _turn_matrix(gate))
 
 
 def _axis_and_half_turns(op: cirq.Operation) -> tuple[list[str], Any]:

@@ -1,6 +1,7 @@
 """Turns routed elements into the device's native gates."""
 
 import cmath
+import functools
 import math
 from collections.abc import Iterable, Iterator
 
@@ -51,6 +52,13 @@ def lower(elements: Iterable[Element], calibration: Calibration, as_written: boo
 
 def one_qubit_natives(matrix: np.ndarray, qubit: int) -> list[cirq.Operation]:
     """Returns native gates with the fewest pulses that equal a 2x2 unitary up to a phase."""
+    return [gate.on(cirq.LineQubit(qubit)) for gate in _native_gates(np.asarray(matrix, complex).tobytes())]
+
+
+@functools.lru_cache(maxsize=256)
+def _native_gates(entries: bytes) -> list[cirq.Gate]:
+    """Cached, since a wide circuit has few different runs."""
+    matrix = np.frombuffer(entries, complex).reshape(2, 2)
     # matrix = Rz(after) Ry(tilt) Rz(before), up to a phase
     lower_left, lower_right = matrix[1] / cmath.sqrt(np.linalg.det(matrix))
     tilt = 2 * math.atan2(abs(lower_left), abs(lower_right))
@@ -64,7 +72,7 @@ def one_qubit_natives(matrix: np.ndarray, qubit: int) -> list[cirq.Operation]:
         gates = [*_rz(before - after - math.pi), PULSES["x"]]
     else:
         gates = [*_rz(before), PULSES["sx"], *_rz(tilt + math.pi), PULSES["sx"], *_rz(after + math.pi)]
-    return [gate.on(cirq.LineQubit(qubit)) for gate in gates]
+    return gates
 
 
 def _rz(angle: float) -> list[cirq.Gate]:

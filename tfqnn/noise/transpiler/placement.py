@@ -1,6 +1,7 @@
 """Chooses device qubits for a circuit, to minimise the summed errors of its gates and readouts."""
 
 import collections
+import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,13 +11,15 @@ import numpy as np
 from tfqnn.checks import shortened
 from tfqnn.noise.transpiler.decomposition import Element
 from tfqnn.noise.transpiler.natives import ENTANGLERS
-from tfqnn.noise.transpiler.routing import GATES_PER_SWAP, route_pairs, subgraph
+from tfqnn.noise.transpiler.routing import GATES_PER_SWAP, WIDEST_LOOKAHEAD, route_pairs, subgraph
+from tfqnn.noise.transpiler.wide import placements_along_path, shortest_paths
 
 # The search is bounded by counts, never by the clock, so that every machine finds the same placement.
 MAX_BEAM_WIDTH = 2000
 BEAM_BUDGET = 20_000  # partial placements kept, summed over the qubits placed
 MAX_ROUTING_TRIALS = 24
 ROUTING_BUDGET = 800  # entanglers, summed over the trials
+WIDEST_BEAM = 133  # qubits, as on IBM's Heron. The search's time grows with their square
 
 
 class Placement(NamedTuple):
@@ -36,10 +39,12 @@ def place(elements: Sequence[Element], n_qubits: int, graph: nx.Graph, device_na
     parts = [sorted(part) for part in nx.connected_components(search.interactions)]
     parts.sort(key=lambda part: (-len(part), -sum(search.pulses[qubit] for qubit in part), part))
     linked, alone = [part for part in parts if len(part) > 1], [part for part in parts if len(part) == 1]
-    options = [search.place_in_turn(parts)]
-    if len(linked) > 1 and (options[0] is None or options[0].has_swaps):
+    options = [search.place_in_turn(parts)] if n_qubits <= WIDEST_BEAM else []
+    if options and len(linked) > 1 and (options[0] is None or options[0].has_swaps):
         # The first part's best qubits may have cut up the device for the others.
         options.append(search.place_in_turn([[qubit for part in linked for qubit in part], *alone]))
+    if n_qubits > WIDEST_LOOKAHEAD:
+        options += map(search.routed, placements_along_path(nx.Graph(search.interactions), search.pairs, graph))
     if not (found := [option for option in options if option is not None]):
         sizes = sorted(map(len, nx.connected_components(graph)), reverse=True)
         raise ValueError(
@@ -58,22 +63,30 @@ class _Search:
         self.pulses = collections.Counter(element.qubits[0] for element in elements if element.kind == "matrix")
         self.interactions = nx.empty_graph(n_qubits, nx.MultiGraph)
         self.interactions.add_edges_from(self.pairs)
-        self.size = max(graph, default=0) + 1
-        self.hops = self._distances(weight=None)
-        # A distant pair pays for swaps along its path, except on one edge, where it pays for the gate.
-        path_error, hops = self._distances(weight="error"), np.clip(self.hops, 1, self.size)
-        self.pair_error = path_error * (GATES_PER_SWAP * (hops - 1) + 1) / hops
-        for a, b, error in graph.edges(data="error"):
-            self.pair_error[a, b] = self.pair_error[b, a] = error
 
-    def _distances(self, weight: str | None) -> np.ndarray:
-        distances = np.full((self.size, self.size), np.inf)
-        for node, row in nx.shortest_path_length(self.graph, weight=weight):
-            distances[node, list(row)] = list(row.values())
-        return distances
+    @functools.cached_property
+    def hops(self) -> np.ndarray:
+        return shortest_paths(self.graph)[0]
+
+    @functools.cached_property
+    def pair_error(self) -> np.ndarray:
+        """A distant pair pays for swaps along its path, except on one edge, where it pays for the gate."""
+        path_error, hops = shortest_paths(self.graph, "error")[0], np.clip(self.hops, 1, len(self.hops))
+        errors = path_error * (GATES_PER_SWAP * (hops - 1) + 1) / hops
+        for a, b, error in self.graph.edges(data="error"):
+            errors[a, b] = errors[b, a] = error
+        return errors
 
     def _qubit_error(self, qubit: int, node: int) -> float:
         return self.graph.nodes[node]["readout_error"] + self.pulses[qubit] * self.graph.nodes[node]["pulse_error"]
+
+    def routed(self, position: dict[int, int]) -> Placement:
+        """A placement of all qubits, with the error that it has once it is routed."""
+        used = subgraph(self.graph, position.values())
+        regions = [subgraph(used, nodes) for nodes in nx.connected_components(used)]
+        route = route_pairs(self.pairs, used, position)
+        error = route.error + sum(self._qubit_error(qubit, node) for qubit, node in position.items())
+        return Placement(position, regions, error, len(route.moves) > len(self.pairs))
 
     def place_in_turn(self, groups: list[list[int]]) -> Placement | None:
         """Gives each group the best qubits that the groups before it left, or returns None if one finds no room."""

@@ -5,6 +5,7 @@ that swaps never leave. Keeping regions small and apart keeps exact simulation c
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import starmap
 from typing import NamedTuple
 
 import cirq
@@ -13,10 +14,13 @@ import networkx as nx
 from tfqnn.circuits.cirq_internals import Router
 from tfqnn.noise.transpiler.decomposition import Element
 from tfqnn.noise.transpiler.natives import ENTANGLERS
+from tfqnn.noise.transpiler.wide import route_on_shortest_paths
 
 # How many layers of gates the router looks ahead. No one value is best for every circuit.
 LOOKAHEADS = (8, 3, 1)
 GATES_PER_SWAP = 3
+# Cirq's router weighs every swap against all waiting gates, which takes too long on more qubits.
+WIDEST_LOOKAHEAD = 32
 
 
 class RoutedGate(NamedTuple):
@@ -47,7 +51,11 @@ def route_pairs(
 ) -> Route:
     """Routes entanglers on `pairs`, given the `position` of one qubit on every node of `region`."""
     moves = [RoutedGate(i, (position[a], position[b])) for i, (a, b) in enumerate(pairs)]
-    if not all(region.has_edge(*move.qubits) for move in moves):
+    needs_swaps = not all(region.has_edge(*move.qubits) for move in moves)
+    if needs_swaps and len(region) > WIDEST_LOOKAHEAD:
+        found, position = route_on_shortest_paths(pairs, region, position)
+        moves = list(starmap(RoutedGate, found))
+    elif needs_swaps:
         line = cirq.LineQubit
         routed, _, moved_to = Router(nx.relabel_nodes(region, line)).route_circuit(
             cirq.Circuit(cirq.CNOT(*map(line, move.qubits)).with_tags(move.gate) for move in moves),
@@ -67,6 +75,8 @@ def route_pairs(
 def route(elements: Sequence[Element], regions: Sequence[nx.Graph]) -> tuple[list[Element], dict[int, int]]:
     """Returns the elements on device qubits, swaps included, and where each qubit of the regions ends."""
     position = {node: node for region in regions for node in region}
+    holder = dict(position)
+    region_of = {node: number for number, region in enumerate(regions) for node in region}
     routed: list[Element] = []
 
     def emit(group: Iterable[Element]) -> None:
@@ -74,17 +84,21 @@ def route(elements: Sequence[Element], regions: Sequence[nx.Graph]) -> tuple[lis
 
     for leading, groups in _rounds(elements):
         emit(leading)
-        for region in regions:
-            inside = [group for group in groups if group[0].qubits[0] in region]
-            pairs = [group[0].qubits for group in inside]
+        by_region: dict[int, list[list[Element]]] = {}
+        for group in groups:
+            by_region.setdefault(region_of[group[0].qubits[0]], []).append(group)
+        for number, inside in sorted(by_region.items()):
+            region, pairs = regions[number], [group[0].qubits for group in inside]
             start = {node: position[node] for node in region}
-            best = min((route_pairs(pairs, region, start, n) for n in LOOKAHEADS), key=lambda route: route.error)
+            lookaheads = LOOKAHEADS if len(region) <= WIDEST_LOOKAHEAD else LOOKAHEADS[:1]
+            best = min((route_pairs(pairs, region, start, n) for n in lookaheads), key=lambda route: route.error)
             for move in best.moves:
                 if move.gate is None:
                     # A negative source is shared with no gate of the circuit.
                     routed.append(Element("swap", move.qubits, source=-1 - len(routed)))
-                    swapped = dict(zip(move.qubits, move.qubits[::-1], strict=True))
-                    position = {qubit: swapped.get(node, node) for qubit, node in position.items()}
+                    here, there = move.qubits
+                    holder[here], holder[there] = holder[there], holder[here]
+                    position[holder[here]], position[holder[there]] = here, there
                 else:
                     emit(inside[move.gate])
     return routed, position
