@@ -200,7 +200,8 @@ def test_any_number_of_rows_and_sets_of_weights(monkeypatch, keeps, noise):
 def test_the_number_of_threads_changes_no_digit(monkeypatch, tapes, method):
     force_method(monkeypatch, method)
     monkeypatch.setattr(tuning, "SHORTEST_TASK", 1.0)
-    width, rows = (WIDE + 2, 4) if method is plans.Method.ROW_BY_ROW else (6, 1000)
+    monkeypatch.setattr(tuning, "SHORTEST_SHARED_LEG", 0.0)
+    width, rows = (WIDE + 2, 3) if method is plans.Method.ROW_BY_ROW else (6, 1000)
     layer = layered_case(width, reupload=False, seed=1).layer(engine="native", seed=0)
     x, results = np.random.default_rng(0).uniform(0, 3, (rows, width)), []
     layer.build(x.shape)

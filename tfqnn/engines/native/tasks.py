@@ -128,8 +128,9 @@ class Tasks:
 
     def run(self) -> np.ndarray:
         """Gives the weights' slopes, shape (sets, weights). Both ways add them up in the same order."""
-        leaves_threads_idle = self._bundles % self._threads and self._bundles < 3 * self._threads
-        if is_shared(self._assembly) or (self._assembly.slices > 1 and leaves_threads_idle):
+        has_idle_threads = 2 * self._bundles <= self._threads and self._assembly.slices > 1
+        has_long_legs = self._assembly.time >= tuning.SHORTEST_SHARED_LEG * len(self._assembly.legs["again"])
+        if is_shared(self._assembly) or (has_idle_threads and has_long_legs):
             self._run_together()
         else:
             is_short = self._bundles * self._assembly.time < tuning.SHORTEST_TASK

@@ -15,6 +15,9 @@ LONGEST_WALSH_TRANSFORM = 256
 # From this size on, threads share each state rather than take one each, which spares memory. So they do if one
 # takes this many microseconds, since Ctrl-C would have to wait for it.
 SHARED_STATE_BYTES, SHARED_STATE_TIME = 2**25, 500_000.0
+# In microseconds. If threads would idle, they share a smaller state too, unless its mean leg is shorter than this:
+# each leg wakes them, and moves the state between their caches.
+SHORTEST_SHARED_LEG = 200.0
 # What forward passes may keep for their backward passes, and as much again in idle buffers. A larger call computes its
 # states twice, which takes a quarter longer.
 KEPT_BYTES = 2**28
