@@ -139,7 +139,7 @@ class DenseLike(QuantumLayer):
             return inputs
         state, *features = keras.tree.flatten(inputs)
         parts = state_parts(self, state, self.simulation_dtype)
-        return tf.concat([*parts, *(tf.cast(tensor, self.simulation_dtype) for tensor in features)], -1)
+        return tf.concat([parts, *(tf.cast(tensor, self.simulation_dtype) for tensor in features)], -1)
 
     def call(self, inputs: Any, training: bool | None = None) -> tf.Tensor:
         return self._simulate(self.real_rows(inputs), training)

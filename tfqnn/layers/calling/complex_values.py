@@ -44,11 +44,11 @@ def check_state_dtype(layer: keras.layers.Layer, dtype: Any, shape: Sequence[int
         )
 
 
-def state_parts(layer: keras.layers.Layer, state: tf.Tensor, dtype: str) -> list[tf.Tensor]:
-    """The real and the imaginary parts of states that must each have the norm 1. A NaN is left to its own row."""
+def state_parts(layer: keras.layers.Layer, state: tf.Tensor, dtype: str) -> tf.Tensor:
+    """The real parts, then the imaginary ones, of states that must each have the norm 1. A NaN is left to its own row."""
     state = tf.cast(state, complex_dtype(dtype))
-    parts = [tf.math.real(state), tf.math.imag(state)]
-    norms = tf.stop_gradient(tf.sqrt(tf.reduce_sum(tf.square(parts[0]) + tf.square(parts[1]), -1, keepdims=True)))
+    parts = tf.concat([tf.math.real(state), tf.math.imag(state)], -1)
+    norms = tf.stop_gradient(tf.sqrt(tf.reduce_sum(tf.square(parts), -1, keepdims=True)))
     is_wrong = tf.abs(norms - 1) > NORM_TOLERANCE
     message = (
         f"The layer {layer.name!r} takes normalized states: each must have the norm 1, to within {NORM_TOLERANCE}. "
@@ -59,7 +59,7 @@ def state_parts(layer: keras.layers.Layer, state: tf.Tensor, dtype: str) -> list
             raise ValueError(f"{message} Received one of norm {wrong[0]:.6g}.")
         return parts
     if may_be_under_xla():  # which skips assertions
-        return [parts[0] + tf.where(is_wrong, tf.constant(np.nan, dtype), tf.constant(0, dtype)), parts[1]]
+        return parts + tf.where(is_wrong, tf.constant(np.nan, dtype), tf.constant(0, dtype))
     tf.debugging.Assert(tf.logical_not(tf.reduce_any(is_wrong)), [message])
     return parts
 
