@@ -59,7 +59,7 @@ def input_rows(feature_map: Any, argument: str, data: Any) -> tf.Tensor:
         raise ValueError(f"`{argument}` must have the layer's {wanted} columns. Received shape {given}")
     layer._check_dtypes(inputs)
     if layer.input_state:
-        tensors[:1] = state_parts(layer, tensors[0], layer.simulation_dtype)
+        tensors[0] = state_parts(layer, tensors[0], layer.simulation_dtype)
     return tf.concat([tf.cast(tensor, layer.simulation_dtype) for tensor in tensors], 1)
 
 
