@@ -70,7 +70,7 @@ def growth_over_models() -> float:
 
 def run(job: str, workers: Workers) -> list[Row]:
     """Each size gets a fresh process, since a process's peak memory never falls."""
-    workers.start("tfqnn")  # which leaves the compiled kernels on disk
+    workers.start("tfqnn")  # which leaves the compiled loops on disk
     return [{"library": f"times {factor}", **rounded(ask("growth", job, str(factor)))} for factor in _FACTORS]
 
 

@@ -15,7 +15,7 @@ from experiments.store import Row
 # A rival under this many milliseconds is faster than Keras itself, so the yardstick is then a `Dense` layer.
 QUICK_RIVAL_MS = 2.0
 LEAST_SPEEDUP, MOST_OVER_DENSE = 5.0, 1.5
-# An export cannot hold the native kernels, so it has targets of its own.
+# An export cannot hold the native engine, so it has targets of its own.
 LEAST_SERVED_SPEEDUP, MOST_SERVED_OVER_RELEASE = 2.0, 1.5
 # Each interface, and the rival's time that it is held against.
 INTERFACES = {

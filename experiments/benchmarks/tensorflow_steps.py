@@ -114,12 +114,12 @@ def tfqnn_steps(work: Workload, x: np.ndarray, w: np.ndarray, *, xla: bool = Fal
 
 
 def warm_up() -> None:
-    """Has the native kernels compiled, which happens once per machine and so belongs to no first step."""
+    """Has the native loops compiled, which happens once per machine and so belongs to no first step."""
     for work in WARM_UPS:
         try:
             steps = tfqnn_steps(work, *work.inputs(work.rows), engine="native")
         except ValueError:
-            continue  # what the engine refuses needs no kernel
+            continue  # what the engine refuses needs no loop
         steps(1)
 
 
