@@ -138,6 +138,6 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             return self._kernel(borrowed.model, x, None if is_training_set else self.X_fit_).numpy()
 
     def transform(self, X: Any) -> np.ndarray:
-        """The kernel of each row with each training row, of shape (samples, training samples)."""
+        """The kernel of each row of `X` with each training row, of shape (samples, training samples)."""
         check_is_fitted(self, "X_fit_")
         return self._gram(validate_data(self, X, dtype=np.float64, reset=False))

@@ -114,7 +114,7 @@ class QuantumClassifier(ClassifierMixin, _QuantumNetwork):
     """
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Trains from fresh weights on `X`, of shape (samples, features), and labels of any kind."""
+        """Trains from fresh weights on `X`, of shape (samples, features), and labels `y` of any kind."""
         x, y = validate_data(self, X, y, dtype=keras.config.floatx())
         check_classification_targets(y)
         classes, labels = np.unique(y, return_inverse=True)

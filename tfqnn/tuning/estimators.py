@@ -28,8 +28,8 @@ def _build(x: Any, y: Any, class_loss: str | None, learning_rate: float, setting
 def build_classifier(X: Any, y: Any, *, learning_rate: float = 0.05, **settings: Any) -> keras.Model:
     """The `model` for `keras.wrappers.SKLearnClassifier`: compiled, untrained, and with its scaling adapted to `X`.
 
-    scikit-learn's `clone` loses the wrapper's `fit_kwargs`, so give `epochs` to `fit`, or as `cross_val_score`'s
-    `params`.
+    Prefer `estimators.QuantumClassifier`, which is the same model. Keras's wrapper has no `predict_proba`, and
+    scikit-learn's `clone` loses its `fit_kwargs`, so that it trains for one epoch unless `fit` is given `epochs`.
 
     Args:
         X: Raw features, of shape (samples, features).
@@ -49,6 +49,8 @@ def build_classifier(X: Any, y: Any, *, learning_rate: float = 0.05, **settings:
 
 def build_regressor(X: Any, y: Any, *, learning_rate: float = 0.05, **settings: Any) -> keras.Model:
     """The `model` for `keras.wrappers.SKLearnRegressor`, which predicts in the units of `y`.
+
+    Prefer `estimators.QuantumRegressor`, for the reasons given in `build_classifier`.
 
     Args:
         X: Raw features, of shape (samples, features).
