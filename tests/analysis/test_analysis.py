@@ -240,7 +240,7 @@ def test_drawing_shows_what_is_read_and_a_legend(options, boxes, caption):
     heights = {text.get_text(): text.get_position()[1] for text in ax.texts}
     assert boxes.items() <= heights.items()
     assert list(heights)[-len(caption) :] == caption
-    assert [text.get_text() for text in ax.get_legend().texts] == ["feature", "weight", "fixed", "read"]
+    assert [text.get_text() for text in ax.get_legend().texts] == ["feature", "weight", "read"]  # a CNOT has no colour
 
 
 def test_a_band_has_only_the_wires_that_it_uses():

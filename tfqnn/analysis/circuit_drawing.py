@@ -40,6 +40,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 }
 _MEANINGS = {"data": "feature", "symbolic": "weight", "fixed": "fixed", "channel": "noise", "read": "read"}
 _LEGEND_ENTRY = 2.1
+_MARKS = {CONTROL, OPEN_CONTROL, TARGET, SWAP}  # drawn without a box, and so without a colour
 
 
 @dataclass
@@ -55,8 +56,7 @@ class _Band:
 
 
 def _width(label: str) -> float:
-    is_mark = label in (CONTROL, OPEN_CONTROL, TARGET, SWAP)
-    return 0.44 if is_mark else max(_BOX_HEIGHT, len(label) * _CHARACTER + 0.2)
+    return 0.44 if label in _MARKS else max(_BOX_HEIGHT, len(label) * _CHARACTER + 0.2)
 
 
 def _draw(ax: Axes, glyph: Glyph, x: float, heights: dict[int, float], font: dict[str, Any]) -> None:
@@ -153,7 +153,8 @@ def plot_circuit(
     room = width / _UNIT_INCHES - margin
     bands = _wrap(columns, room)
     caption = [textwrap.shorten(line, max(int(room / _CHARACTER), 20), placeholder=" …") for line in outputs]
-    styles = [style for style in _MEANINGS if any(glyph.style == style for column in columns for glyph in column)]
+    boxed = {glyph.style for column in columns for glyph in column if not _MARKS.issuperset(glyph.labels.values())}
+    styles = [style for style in _MEANINGS if style in boxed]
     legend_columns = max(1, min(len(styles), int(room / _LEGEND_ENTRY)))
 
     caption_top = sum(len(band.wires) + _BAND_GAP for band in bands) - _BAND_GAP

@@ -44,6 +44,11 @@ def _in_colour(channels: np.ndarray) -> np.ndarray:
     return np.moveaxis((channels - low) / (np.nanmax(channels) - low or 1), 0, -1)
 
 
+def _described(maps: np.ndarray) -> str:
+    channels = "RGB" if maps.ndim == 4 else "1 channel" if len(maps) == 1 else f"{len(maps)} channels"
+    return f"{maps.shape[1]} x {maps.shape[2]}, {channels}"
+
+
 def plot_feature_maps(model_or_layer: keras.layers.Layer, image: Any) -> Figure:
     """Shows an image, and below it every filter's output for each convolution. A layer's maps share a colour scale.
 
@@ -82,7 +87,7 @@ def plot_feature_maps(model_or_layer: keras.layers.Layer, image: Any) -> Figure:
     figure = pyplot.figure(figsize=(columns * _PANEL_INCHES + 1, sum(heights)), layout="constrained")
     panels = figure.subfigures(len(groups), squeeze=False, height_ratios=heights)[:, 0]
     for panel, count, (name, maps, palette) in zip(panels, rows, groups, strict=True):
-        panel.suptitle(f"{name}: {len(maps)} of {maps.shape[1]} x {maps.shape[2]}", x=0.01, ha="left", fontsize=10)
+        panel.suptitle(f"{name}: {_described(maps)}", x=0.01, ha="left", fontsize=10)
         axes = panel.subplots(count, columns, squeeze=False).ravel()
         for ax in axes:
             ax.set_axis_off()

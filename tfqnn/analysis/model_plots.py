@@ -40,7 +40,8 @@ def plot_effective_dimension(result: EffectiveDimension, ax: Axes | None = None,
         label: The model's name in the legend.
     """
     check_result(result, EffectiveDimension, "effective_dimension")
-    ax = axes_for(ax, title="Effective dimension", xlabel="size of the data set", ylabel="per weight", xscale="log")
+    ax = axes_for(ax, title="Effective dimension", xlabel="size of the data set", xscale="log")
+    ax.set_ylabel("effective dimension per weight")
     weights = f"{result.weights} weights"
     ax.plot(result.data_sizes, result.normalized, marker="o", label=f"{label}, {weights}" if label else weights)
     ax.set_ylim(0, 1.05 * max(1, ax.dataLim.ymax))
