@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-newest test-install lint benchmark
+.PHONY: demo test test-newest test-install lint docs benchmark
 
 demo: .venv/installed
 	TF_CPP_MIN_LOG_LEVEL=3 $(BIN)/python -m tfqnn.demo
@@ -31,6 +31,11 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# The manual as a site, in build/site. Any warning fails it.
+docs: .venv-docs/installed
+	.venv-docs/bin/python docs/site/gather.py
+	.venv-docs/bin/zensical build --clean --strict
+
 benchmark: .venv/installed .venv-peers/installed .venv-kernel-peers/installed .release/tfqnn
 	$(BIN)/python -m experiments.benchmarks ratios
 	$(BIN)/python -m experiments.benchmarks survey
@@ -47,6 +52,11 @@ benchmark: .venv/installed .venv-peers/installed .venv-kernel-peers/installed .r
 .venv-newest/installed: setup.py
 	$(PYTHON) -m venv .venv-newest
 	.venv-newest/bin/pip install -e ".[dev]"
+	touch $@
+
+.venv-docs/installed: docs/site/requirements.txt
+	$(PYTHON) -m venv .venv-docs
+	.venv-docs/bin/pip install -r $<
 	touch $@
 
 .venv-peers/installed: Makefile
