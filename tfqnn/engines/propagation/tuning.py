@@ -3,13 +3,14 @@
 # These decide which strings `max_terms` keeps. A saved model holds only the limits, so a change moves its outputs.
 # A string's rank is the mean square of what it adds to the output. Weights are taken to lie anywhere on the circle,
 # but with this chance to be near 0, as some initializers leave them. Their sines then have this mean square.
-CHANCE_OF_SMALL_WEIGHTS, SMALL_SQUARED_SINE = 0.01, 0.01
+CHANCE_OF_SMALL_WEIGHTS, SMALL_SQUARED_SINE = 0.01, 0.03
 # Ranks are rounded to levels, so that a last digit that differs between CPUs changes no choice.
 LEVEL_BITS = 3
 LEVELS_PER_DOUBLING = 2**LEVEL_BITS
 LEVELS, LEVEL_OF_ONE = 4096, 3072
 # In levels, the mean square to expect of a Pauli on a qubit that can carry none, one, two or all three of them.
-OUTLOOKS = (0, 0, -8, -13)
+# Neighbours are correlated, so a half for each of three gave smaller errors than a third did.
+OUTLOOKS = (0, 0, -5, -8)
 
 # `truncation_error` takes this many rows, and keeps this many times the layer's strings, or at least so many.
 REFERENCE_ROWS, REFERENCE_FACTOR, FEWEST_REFERENCE_STRINGS = 32, 4, 2**14
