@@ -14,7 +14,7 @@ from tfqnn.engines.native.memory import BUFFERS
 from tfqnn.engines.native.threads import share
 from tfqnn.engines.propagation import tuning
 from tfqnn.engines.propagation.loops.evaluation import RUN
-from tfqnn.engines.propagation.loops.tables import Formula
+from tfqnn.engines.propagation.loops.tables import WORK_PER_CALL, Formula
 from tfqnn.engines.propagation.structure import Structure
 
 # The slopes of this many tasks are held at a time.
@@ -65,7 +65,7 @@ class Runner:
 
     def _tasks(self, groups: int, filters: int, rows: int) -> Iterator[_Task]:
         even = groups * filters * self._products(rows) / tuning.TASKS_PER_CALL
-        wanted = min(max(even, tuning.FEWEST_PRODUCTS_PER_TASK), tuning.WORK_PER_CALL)
+        wanted = min(max(even, tuning.FEWEST_PRODUCTS_PER_TASK), WORK_PER_CALL)
         for output, formula in enumerate(self._formulas):
             length = self._rows_per_task(formula, wanted)
             for group, filter, first in product(range(groups), range(filters), range(0, rows, length)):

@@ -19,7 +19,7 @@ from tfqnn.engines.propagation.route import Route
 from tfqnn.engines.propagation.transfers import ONE
 from tfqnn.engines.propagation.walker import NO_LIMIT, Observable, TooLargeError, Walk, Walker
 
-_SHARES = np.array([1, tuning.CHANCE_OF_SMALL_WEIGHTS])
+_SHARES = np.array([1, tuning.ODDS_OF_SMALL_WEIGHTS])
 # This many outputs tell how large the others will be.
 _TELLING_OUTPUTS = 8
 

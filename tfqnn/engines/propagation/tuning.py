@@ -2,13 +2,9 @@
 
 # These decide which strings `max_terms` keeps. A saved model holds only the limits, so a change moves its outputs.
 # A string's rank is the mean square of what it adds to the output. Weights are taken to lie anywhere on the circle,
-# but with this chance to be near 0, as some initializers leave them. Their sines then have this mean square.
-CHANCE_OF_SMALL_WEIGHTS, SMALL_SQUARED_SINE = 0.01, 0.03
-# Ranks are rounded to levels, so that a last digit that differs between CPUs changes no choice.
-LEVEL_BITS = 3
-LEVELS_PER_DOUBLING = 2**LEVEL_BITS
-LEVELS, LEVEL_OF_ONE = 4096, 3072
-# In levels, the mean square to expect of a Pauli on a qubit that can carry none, one, two or all three of them.
+# but with these odds to be near 0, as some initializers leave them. Their sines then have this mean square.
+ODDS_OF_SMALL_WEIGHTS, SMALL_SQUARED_SINE = 0.2, 0.02
+# In eighths of a doubling, the mean square to expect of a Pauli on a qubit that can carry 0, 1, 2 or 3 of them.
 # Neighbours are correlated, so a half for each of three gave smaller errors than a third did.
 OUTLOOKS = (0, 0, -5, -8)
 
@@ -19,8 +15,6 @@ WATCHED_ROWS, WATCHED_OUTPUTS, FEWEST_WATCHED_STRINGS = 8, 4, 2**11
 # An error is large beyond this share of the outputs' RMS, unless it is no more than rounding.
 LARGE_ERROR, ROUNDING = 0.2, 1e-6
 
-# Products that are visited between two returns to Python, where Ctrl-C is noticed.
-WORK_PER_CALL = 2**24
 # A task with fewer products is not worth a call, and one with more would keep the other threads waiting.
 FEWEST_PRODUCTS_PER_TASK, TASKS_PER_CALL = 2**16, 64
 # In microseconds, forward and backward, for one vector of rows.

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfqnn.compiler.frontend.lowering import WIDEST_CHANNEL
-from tfqnn.engines.propagation import tuning
 from tfqnn.engines.propagation.loops import tables
 from tfqnn.engines.propagation.loops.pulling import PLACES_PER_WORD, PULL_BACK
 from tfqnn.engines.propagation.loops.tables import Arithmetic, Heirs, Rules, Strings
@@ -19,9 +18,9 @@ from tfqnn.engines.propagation.transfers import ONE
 Observable = Sequence[tuple[float, Sequence[tuple[int, int]]]]
 NO_LIMIT = 2**62
 _FIRST_ROOM = 2**12
-# A product and its scale, and the copies that pruning makes of them.
-_BYTES_PER_PRODUCT = 40
-_MOST_PRODUCTS = 2**31 - 1
+# A product and its scale, the copies that pruning makes of them, and their share of the values of a vector of rows.
+_BYTES_PER_PRODUCT = 100
+_MOST_INDICES = 2**31 - 1
 
 
 class TooLargeError(Exception):
@@ -78,7 +77,7 @@ class Walker:
             np.empty((0, columns)),
             np.empty(0, np.int32),
             np.empty(0, np.int16),
-            np.empty(tuning.LEVELS, np.int64),
+            np.empty(tables.LEVELS, np.int64),
             np.empty(qubits, np.int32),
         )
         self._make_room_for_strings(_FIRST_ROOM)
@@ -113,9 +112,8 @@ class Walker:
         end, products, wanted = (int(self._progress[name]) for name in ("end", "products", "wanted"))
         per_slot = 8 * (len(self._strings.paulis) + 2 * self._gains.shape[1]) + 3 * tables.HEIR.itemsize
         expected = 0 if rules.seed else self._expected_products()
-        if (size := per_slot * (end + wanted) + _BYTES_PER_PRODUCT * expected) > self._memory or max(
-            products + 2 * wanted, 4 * (end + 2 * wanted)
-        ) > _MOST_PRODUCTS:
+        size = per_slot * (end + wanted) + _BYTES_PER_PRODUCT * expected
+        if size > self._memory or 4 * (max(end, products) + 2 * wanted) > _MOST_INDICES:
             raise TooLargeError(size)
         if end + 2 * wanted > len(self._strings.levels):
             self._make_room_for_strings(2 * (end + 2 * wanted))

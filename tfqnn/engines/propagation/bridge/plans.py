@@ -34,8 +34,8 @@ _COPIES_AT_THE_ENDS = 6
 
 def _too_large(limits: PauliPropagation, refusal: TooLargeError) -> ValueError:
     return ValueError(
-        f"The limits are too high for this circuit: {limits} would need at least {describe_bytes(refusal.args[0])} of "
-        "memory for its Pauli strings, more than this machine can spare. Give a lower `max_terms`, such as 1000, and "
+        f"The limits are too high for this circuit: {limits} would need {describe_bytes(refusal.args[0])} of memory or "
+        "more for its Pauli strings, which this machine cannot spare. Give a lower `max_terms`, such as 1000, and "
         "raise it while `layer.truncation_error(x)` is too large."
     )
 

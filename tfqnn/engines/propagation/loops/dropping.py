@@ -5,8 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 from tfqnn.engines.native.loops.compiling import compiled, inlined
-from tfqnn.engines.propagation.loops.tables import FREE, Heirs, Rules, Strings
-from tfqnn.engines.propagation.tuning import LEVEL_BITS, LEVEL_OF_ONE, LEVELS, LEVELS_PER_DOUBLING
+from tfqnn.engines.propagation.loops.tables import (
+    FREE,
+    LEVEL_BITS,
+    LEVEL_OF_ONE,
+    LEVELS,
+    LEVELS_PER_DOUBLING,
+    Heirs,
+    Rules,
+    Strings,
+)
 
 # Mean squares are often simple fractions. This keeps them off the edges between levels.
 _OFF_THE_EDGES = 1.0371

@@ -6,10 +6,9 @@ import numpy as np
 
 from tfqnn.engines.native.loops.compiling import Entry, compiled, inlined
 from tfqnn.engines.propagation.loops.dropping import drop_lowest, level_of, release
-from tfqnn.engines.propagation.loops.tables import FREE, LEAVING, Arithmetic, Heirs, Rules, Strings
+from tfqnn.engines.propagation.loops.tables import FREE, LEAVING, WORK_PER_CALL, Arithmetic, Heirs, Rules, Strings
 from tfqnn.engines.propagation.route import Steps
 from tfqnn.engines.propagation.transfers import ONE
-from tfqnn.engines.propagation.tuning import WORK_PER_CALL
 
 PLACES_PER_WORD = 32
 # The first branch of all leads from the identity to itself, as one of every block does.

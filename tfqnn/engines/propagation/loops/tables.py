@@ -6,6 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+# Ranks are rounded to levels, so that a last digit that differs between CPUs changes no choice.
+LEVEL_BITS = 3
+LEVELS_PER_DOUBLING = 2**LEVEL_BITS
+LEVELS, LEVEL_OF_ONE = 4096, 3072
+# Products that are visited between two returns to Python, where Ctrl-C is noticed.
+WORK_PER_CALL = 2**24
+
 # A string's coefficient is `scale * value[value]`. Two strings with one key count as equal: among a million, the chance
 # that some two are mistaken is 3e-8. `outlook` is the level of its expectation's likely square, and `weight` the number
 # of qubits that it acts on.
