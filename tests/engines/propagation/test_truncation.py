@@ -62,7 +62,7 @@ def test_max_weight_drops_exactly_the_heavier_strings(max_weight):
     for layer in range(2):
         circuit.append(cirq.Moment(cirq.ry(x[i])(q) for i, q in enumerate(qubits)))
         for i in range(4):
-            circuit.append(cirq.Moment(cirq.amplitude_damp(0.1).on_each(qubits[i], qubits[i - 1])))
+            circuit.append(cirq.Moment(cirq.amplitude_damp(0.1 * layer).on_each(qubits[i], qubits[i - 1])))
             circuit.append(cirq.Moment((cirq.ZZ, cirq.XX)[layer](qubits[i], qubits[i - 1]) ** w[4 * layer + i]))
     circuit.append(cirq.Moment(cirq.rx(x[0]).on_each(qubits)))
     case = Case(circuit, list(x), list(w), [z(1)])

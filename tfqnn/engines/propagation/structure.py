@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import astuple
+from itertools import pairwise
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -55,13 +57,13 @@ def _formula(route: Route, walk: Walk) -> Formula:
 
 
 def observables_of(program: Program) -> list[Observable]:
-    factors = [tuple(zip(np.flatnonzero(t).tolist(), t[t != 0].tolist(), strict=True)) for t in program.terms]
-    found = []
-    for column in program.combination.T:
-        sums: dict[tuple[tuple[int, int], ...], float] = {}
-        for term in np.flatnonzero(column):  # absorbing a reset can make two terms one
-            sums[factors[term]] = sums.get(factors[term], 0) + float(column[term])
-        found.append(tuple((coefficient, term) for term, coefficient in sums.items()))
+    factors, by_output = program.expectations.factors, program.expectations.sparse_combination.tocsc()
+    found: list[Observable] = []
+    for first, end in pairwise(by_output.indptr):
+        sums: defaultdict[tuple[tuple[int, int], ...], float] = defaultdict(float)
+        for term, coefficient in zip(by_output.indices[first:end], by_output.data[first:end].tolist(), strict=True):
+            sums[tuple(sorted(factors[term]))] += coefficient  # absorbing a reset can make two terms one
+        found.append(tuple((coefficient, term) for term, coefficient in sums.items() if coefficient))
     return found
 
 

@@ -19,11 +19,11 @@ from tfqnn.planning.cost import Workload
 
 
 class _Round(NamedTuple):
-    """Makes `count` values from the live ones. They are followed by the live ones that are `carried`."""
+    """Makes `made` values from the live ones. They are followed by the live ones that are `carried`."""
 
     products: np.ndarray
     scales: np.ndarray
-    count: int
+    made: int
     carried: np.ndarray
 
 
@@ -87,10 +87,10 @@ def _advanced(values: tf.Tensor, step: _Round) -> tf.Tensor:
     targets, lefts, rights = step.products.astype(np.int32).T
     wanted = np.concatenate([lefts, rights, step.carried.astype(np.int32)])
     gathered = tf.squeeze(tf.gather(values[None], wanted, axis=1), 0)  # along axis 0, its gradient would be sparse
-    if not step.count:
+    if not step.made:
         return gathered
     left, right, carried = tf.split(gathered, [len(lefts), len(rights), len(step.carried)])
-    made = tf.math.unsorted_segment_sum(constant(step.scales[:, None], values) * left * right, targets, step.count)
+    made = tf.math.unsorted_segment_sum(constant(step.scales[:, None], values) * left * right, targets, step.made)
     return tf.concat([made, carried], 0)
 
 

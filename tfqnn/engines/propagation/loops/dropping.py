@@ -28,7 +28,7 @@ def level_of(amounts: np.ndarray, index: int, outlook: int, rules: Rules) -> int
     size = 0.0
     for column in range(amounts.shape[1]):
         size += amounts[index, column] ** 2 if rules.seed else amounts[index, column]
-    level = (np.float64(size * _OFF_THE_EDGES).view(np.int64) - _BITS_OF_ONE) >> (52 - LEVEL_BITS)
+    level = int(np.float64(size * _OFF_THE_EDGES).view(np.int64) - _BITS_OF_ONE) >> (52 - LEVEL_BITS)
     return min(max(LEVEL_OF_ONE + level + outlook, 0), LEVELS - 2)
 
 

@@ -40,7 +40,7 @@ def _read_locals(block: np.record, steps: Steps, strings: Strings, progress: np.
 @inlined
 def _find(heirs: Heirs, key: int, mask: int) -> int:
     """The position in the table that holds the heir of this key, or else the empty one that would."""
-    position = np.int64(key) & mask
+    position = int(np.int64(key)) & mask
     while heirs.table[position] >= 0 and heirs.facts[heirs.table[position]].key != key:
         position = (position + 1) & mask
     return position
