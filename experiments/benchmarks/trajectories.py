@@ -60,7 +60,7 @@ def training() -> list[Row]:
     scaler = preprocessing.MinMaxScaler((0, np.pi / 2)).fit(x)
     x, x_test = scaler.transform(x), scaler.transform(x_test)
     keras.utils.set_random_seed(0)
-    options = {"noise": tfqnn.noise.melbourne(), "trajectories": _TRAINING_TRAJECTORIES, "seed": 0}
+    options: dict[str, Any] = {"noise": tfqnn.noise.melbourne(), "trajectories": _TRAINING_TRAJECTORIES, "seed": 0}
     quantum = tfqnn.layers.QENN("sim15", 2, kernel_initializer=keras.initializers.RandomNormal(0, 0.1), **options)
     model = keras.Sequential([keras.Input((15,)), quantum, keras.layers.Dense(1, "sigmoid")])
     model.compile(keras.optimizers.Adam(0.05), "binary_crossentropy", metrics=["accuracy"])

@@ -83,7 +83,7 @@ def _propagating(options: Options) -> Planner:
 _EVERY_READOUT = (Expectations, Probabilities, StateVector)
 _NATIVE_TRAJECTORIES = Engine(
     "native",
-    lambda options: partial(plan_trajectories, count=options.trajectories),
+    lambda options: partial(plan_trajectories, count=options.trajectories or 1),
     noise="trajectories",
     gradient="adjoint",
     takes_states=True,

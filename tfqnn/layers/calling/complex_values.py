@@ -45,7 +45,7 @@ def check_state_dtype(layer: keras.layers.Layer, dtype: Any, shape: Sequence[int
 
 
 def state_parts(layer: keras.layers.Layer, state: tf.Tensor, dtype: str) -> tf.Tensor:
-    """The real parts, then the imaginary ones, of states that must each have the norm 1. A NaN is left to its own row."""
+    """The real parts, then the imaginary ones, of states of norm 1. A NaN is left to its own row."""
     state = tf.cast(state, complex_dtype(dtype))
     parts = tf.concat([tf.math.real(state), tf.math.imag(state)], -1)
     norms = tf.stop_gradient(tf.sqrt(tf.reduce_sum(tf.square(parts), -1, keepdims=True)))
