@@ -58,20 +58,6 @@ def test_terms_turn_to_z_only_if_one_basis_serves_all():
     assert passes.rotate_terms_to_z(program_of(operations, "XI", "YI")).terms.tolist() == [[X, 0], [Y, 0]]
 
 
-def test_separate_cones_add_up_to_the_whole():
-    halves = [
-        op
-        for a in (0, 6)
-        for op in (*(turn("Y", a + i) for i in range(6)), *(turn("XY", a + i, a + i + 1) for i in range(4, -1, -1)))
-    ]
-    program = program_of(halves, "Z" + "I" * 11, "I" * 6 + "Z" + "I" * 5)
-    cones = passes.split_by_cone(program, 4)
-    assert [cone.width for cone in cones] == [6, 6]
-    np.testing.assert_allclose(sum(map(outputs, cones)), outputs(program), atol=1e-12)
-    joined = replace(program, operations=(*halves[:6], turn("XY", 5, 11), *halves[6:]))
-    assert len(passes.split_by_cone(joined.reading(program.terms.max(0, keepdims=True)), 4)) == 1
-
-
 def test_z_strings_count_up_with_the_first_qubit_highest():
     assert passes.read_z_strings(program_of([], "III"), [2, 0]).terms.tolist() == [
         [0, 0, 0],

@@ -165,7 +165,7 @@ def test_to_circuit_picks_a_channel_and_filter():
         (lambda: QFEConv2D(0, 2), "`filters`"),
         (lambda: QFEConv2D(1, (2, 2, 2)), "`kernel_size`"),
         (lambda: QFEConv2D(1, 2, padding="full"), "`padding`"),
-        (lambda: QFEConv2D(1, 5, ansatz="sim14", depth=2).build((None, 28, 28, 1)), "observables on fewer qubits"),
+        (lambda: QFEConv2D(1, 5, ansatz="sim14", depth=4).build((None, 28, 28, 1)), "observables on fewer qubits"),
     ],
 )
 def test_bad_input_names_its_cause(make, message):

@@ -243,7 +243,7 @@ def test_an_option_is_honoured_or_refused(options, message):
 
 
 def test_noise_too_wide_to_be_exact_names_trajectories():
-    options = {"ansatz": "sim15", "depth": 3, "noise": cirq.depolarize(0.001)}
+    options = {"ansatz": "sim15", "depth": 6, "noise": cirq.depolarize(0.001)}
     with pytest.raises(ValueError, match=r"too large.*`trajectories`"):
         QENN(**options).build((None, 18))
     model = keras.Sequential([keras.Input((18,)), QENN(trajectories=1, **options)])

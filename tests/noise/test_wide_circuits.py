@@ -1,5 +1,7 @@
 """Placing and routing circuits that are too wide for a search. On bits, CNOTs can be followed at any width."""
 
+from itertools import pairwise
+
 import cirq
 import numpy as np
 import pytest
@@ -32,7 +34,7 @@ def transpiled(pairs, width, device):
 @pytest.mark.parametrize("coupling", ["line", "ring", "grid"])
 def test_a_shuffled_chain_needs_no_swap(coupling):
     order = np.random.default_rng(0).permutation(150).tolist()
-    assert transpiled(list(zip(order, order[1:], strict=False)), 150, noise.generic(160, coupling)) == 0
+    assert transpiled(list(pairwise(order)), 150, noise.generic(160, coupling)) == 0
 
 
 def test_a_device_that_is_coupled_as_the_circuit_needs_no_swap():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,21 +12,14 @@ from tfqnn.compiler.paulis import WIDEST_ANALYSED, advance, all_bits, basis_chan
 from tfqnn.compiler.program import Operation, Program, Rotation
 from tfqnn.compiler.readouts import IDENTITY, Expectations, X, Y, Z, all_strings
 
-# Below this width a separate run costs more in overhead than its smaller state saves.
-_CONE_OVERHEAD = 2**10
 # A staircase of CNOTs makes each term as long as the circuit is wide, so a wider circuit keeps its final gates.
 _WIDEST_ABSORBING = 32
 
 
-def _backward_cone(operations: Sequence[Operation], terms: np.ndarray) -> Iterator[Operation]:
-    """The operations that change a Pauli that can reach them from the terms, last first."""
-    carried = carried_by(terms)
-    return (operation for operation in reversed(operations) if advance(carried, operation, backward=True))
-
-
 def light_cone(operations: Sequence[Operation], terms: np.ndarray) -> tuple[Operation, ...]:
-    """The operations that the terms can see."""
-    return tuple(_backward_cone(operations, terms))[::-1]
+    """The operations that change a Pauli that can reach them from the terms."""
+    carried = carried_by(terms)
+    return tuple(operation for operation in reversed(operations) if advance(carried, operation, backward=True))[::-1]
 
 
 def drop_unseen_operations(program: Program) -> Program:
@@ -83,37 +76,6 @@ def simplify(program: Program) -> Program:
     if program.width > _WIDEST_ABSORBING:
         return program
     return drop_idle_qubits(drop_unseen_operations(absorb_final_operations(program)))
-
-
-def split_by_cone(program: Program, dimension: int) -> list[Program]:
-    """Programs whose outputs add up to this one's, each for terms with nearly the same light cone.
-
-    Args:
-        program: What to split.
-        dimension: The factor by which one more qubit multiplies the cost.
-    """
-    if not isinstance(program.readout, Expectations) or program.takes_state:
-        return [program]
-    if dimension**program.width <= 2 * _CONE_OVERHEAD:
-        return [program]
-    groups: list[tuple[set[int], list[int]]] = []
-    for index, term in enumerate(program.terms):
-        cone = set(np.flatnonzero(term).tolist())
-        for operation in _backward_cone(program.operations, term[None]):
-            cone.update(operation.qubits)
-            if len(cone) == program.width:
-                return [program]
-        growth = [dimension ** len(qubits | cone) - dimension ** len(qubits) for qubits, _ in groups]
-        if growth and min(growth) <= dimension ** len(cone) + _CONE_OVERHEAD:
-            qubits, members = groups[growth.index(min(growth))]
-            qubits |= cone
-            members.append(index)
-        else:
-            groups.append((cone, [index]))
-    if len(groups) == 1:
-        return [program]
-    combination = program.combination
-    return [simplify(program.reading(program.terms[m], combination[m])) for _, m in groups]
 
 
 def read_z_strings(program: Program, qubits: Sequence[int]) -> Program:

@@ -81,6 +81,15 @@ def transfer(operation: Operation) -> np.ndarray:
     return np.round([constant, constant - half_turn, quarter_turn - constant])
 
 
+def widened(matrix: np.ndarray, own: Sequence[int], qubits: Sequence[int]) -> np.ndarray:
+    """A transfer matrix on some of the qubits, as one on all of them."""
+    present = [*own, *(qubit for qubit in qubits if qubit not in own)]
+    order = [present.index(qubit) for qubit in qubits]
+    whole = np.kron(matrix, np.eye(4 ** (len(qubits) - len(own))))
+    axes = [*order, *(len(qubits) + axis for axis in order)]
+    return whole.reshape([4] * len(axes)).transpose(axes).reshape(whole.shape)
+
+
 @by_kind
 def spread(operation: Operation, carried: tuple[PauliSet, ...], backward: bool) -> tuple[tuple[PauliSet, ...], bool]:
     """The Paulis that each qubit can carry beyond the operation, and whether it changes any that it meets."""
@@ -88,8 +97,14 @@ def spread(operation: Operation, carried: tuple[PauliSet, ...], backward: bool) 
     if width > WIDEST_ANALYSED:
         idle = backward and all(paulis == (IDENTITY,) for paulis in carried)
         return (carried, False) if idle else ((ALL_PAULIS,) * width, True)
+    return spread_by(transfer(operation), carried, backward)
+
+
+def spread_by(stack: np.ndarray, carried: tuple[PauliSet, ...], backward: bool) -> tuple[tuple[PauliSet, ...], bool]:
+    """Likewise, for a stack of transfer matrices."""
+    width = len(carried)
     met = np.ravel_multi_index(np.ix_(*carried), [4] * width).ravel()
-    images = (transfer(operation) if backward else transfer(operation).swapaxes(1, 2))[:, met]
+    images = (stack if backward else stack.swapaxes(1, 2))[:, met]
     changes = bool(abs(images[0] - np.eye(4**width)[met]).max() > ZERO)
     reached = np.unravel_index(np.flatnonzero(images.any(axis=(0, 1))), [4] * width)
     # A channel can erase every Pauli that it meets; any one then stands in for the empty set.

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Self
+from functools import cached_property, wraps
+from typing import Self, TypeVar
+from weakref import WeakKeyDictionary
 
 import cirq
 import numpy as np
@@ -214,3 +215,19 @@ class Program:
     def position(self, rotation: Rotation) -> int:
         """Where the rotation's angle stands among the data angles, or else among the shared ones."""
         return (self.data_angles if self.holds_data(rotation) else self.shared_angles)[rotation.angle]
+
+
+Result = TypeVar("Result")
+
+
+def by_program(function: Callable[[Program], Result]) -> Callable[[Program], Result]:
+    """Caches a function for as long as its program lives. The result must not refer to the program."""
+    results: WeakKeyDictionary[Program, Result] = WeakKeyDictionary()
+
+    @wraps(function)
+    def cached(program: Program) -> Result:
+        if program not in results:
+            results[program] = function(program)
+        return results[program]
+
+    return cached

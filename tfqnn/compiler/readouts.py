@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -22,7 +22,7 @@ def all_strings(width: int) -> np.ndarray:
 
 # A Pauli string without its identities: (qubit, Pauli) for each other qubit.
 Factors = tuple[tuple[int, int], ...]
-Matrix = np.ndarray | sparse.csr_array
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
 
 class SparseTerms(NamedTuple):

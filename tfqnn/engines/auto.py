@@ -7,14 +7,16 @@ from dataclasses import replace
 from tfqnn.compiler.program import Program
 from tfqnn.compiler.readouts import Expectations
 from tfqnn.engines.native.bridge.plans import plan_natively
-from tfqnn.engines.plan import Plan
-from tfqnn.engines.selection import MODEST_MEMORY, UNBEATABLE, fastest
+from tfqnn.engines.plan import MODEST_MEMORY, Plan
+from tfqnn.engines.selection import UNBEATABLE, fastest, fits, term_by_term
 from tfqnn.engines.tensor.choice import plan_by_tensors
 from tfqnn.engines.tensor.closed_form import plan_polynomial
 from tfqnn.planning.cost import Workload
+from tfqnn.planning.tuning import WIDEST_SCHEDULED
 
 # The tensor engines take long to plan and to trace. They win only by holding few of a wide circuit's qubits at a time,
 # so they are asked only if it has at most this many entanglers per qubit, and takes more than this many microseconds.
+# Past `WIDEST_SCHEDULED` they would only contract the network, as the native engine does.
 _SHALLOW, _SLOW = 6, 20_000.0
 # Their estimates are the less certain, and their first step is seconds longer.
 _MARGIN = 1.5
@@ -31,7 +33,8 @@ def plan_automatically(program: Program, work: Workload) -> Plan:
         if closed_form.cost < UNBEATABLE:
             return plans[0]
     best = fastest([*plans, plan_natively(program, work)])
-    if best.memory > MODEST_MEMORY or (is_shallow and best.cost > _SLOW):
+    if best.memory > MODEST_MEMORY or (is_shallow and best.cost > _SLOW and program.width <= WIDEST_SCHEDULED):
         on_tensors = plan_by_tensors(program, replace(work, may_call_python=False))
-        return fastest([best, replace(on_tensors, cost=_MARGIN * on_tensors.cost)])
-    return best
+        best = fastest([best, replace(on_tensors, cost=_MARGIN * on_tensors.cost)])
+    # Some terms may fit on one engine only, and others on another.
+    return best if fits(best) else term_by_term(plan_automatically, program, work, [best])

@@ -35,6 +35,7 @@ from tfqnn.engines.graph.tensors import size_of
 from tfqnn.engines.options import SPSA, NaturalGradient, Options
 from tfqnn.engines.outputs import Outputs
 from tfqnn.engines.plan import Plan, add_plans
+from tfqnn.engines.refusals import way_forward
 from tfqnn.engines.selection import within_memory
 from tfqnn.engines.table import EngineChoice
 from tfqnn.engines.wrappers import amplitudes
@@ -144,29 +145,29 @@ class Simulation:
             return with_spsa(self._plan_parts, work, self.options.gradient, self.parts[0].program.start.size)
         return self._plan_parts(work)
 
-    def _remedy_for_noise(self) -> str:
-        if not self.is_noisy or self.options.row.noise != "exact":
-            return ""
-        return ' For noise on this many qubits, give `trajectories`, on engine="auto".'
+    def _plan_of_any_size(self, work: Workload) -> Plan:
+        for_outputs = self._outputs.memory(work.rows * work.weight_sets, work.itemsize)
+        if not self.parts:
+            plan = Plan(self._zeros, "none, as every observable is a constant", 0, 0)
+        elif self._loads_amplitudes:
+            plan = amplitudes.loaded(self._plan_parts(work), work, self._amplitude_qubits)
+        elif self._amplitude_qubits:
+            plan = amplitudes.prepared(self._plan_from_angles, work, self._amplitude_qubits, self.is_noisy)
+        else:
+            plan = self._plan_from_angles(work)
+        if self._outputs.phases:
+            program = replace(self.parts[0].program, operations=self._outputs.phases)
+            if self._loads_amplitudes:  # which are not yet padded, and bind no symbol
+                program = program.from_zero()
+            plan = with_phases(plan, program)
+        return plan.needing(for_outputs)
 
     def plan(self, work: Workload) -> Plan:
         """How a call of this size runs. Raises ValueError if it cannot."""
         if work not in self._plans:
-            for_outputs = self._outputs.memory(work.rows * work.weight_sets, work.itemsize)
-            if not self.parts:
-                plan = Plan(self._zeros, "none, as every observable is a constant", 0, 0)
-            elif self._loads_amplitudes:
-                plan = amplitudes.loaded(self._plan_parts(work), work, self._amplitude_qubits)
-            elif self._amplitude_qubits:
-                plan = amplitudes.prepared(self._plan_from_angles, work, self._amplitude_qubits, self.is_noisy)
-            else:
-                plan = self._plan_from_angles(work)
-            if self._outputs.phases:
-                program = replace(self.parts[0].program, operations=self._outputs.phases)
-                if self._loads_amplitudes:  # which are not yet padded, and bind no symbol
-                    program = program.from_zero()
-                plan = with_phases(plan, program)
-            self._plans[work] = within_memory(plan.needing(for_outputs), self._remedy_for_noise())
+            programs = [part.program for part in self.parts]
+            remedy = partial(way_forward, self._plan_of_any_size, work, programs, self.options)
+            self._plans[work] = within_memory(self._plan_of_any_size(work), remedy)
         return self._plans[work]
 
     def _zeros(self, features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:

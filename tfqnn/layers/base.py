@@ -28,7 +28,7 @@ from tfqnn.layers.calling.complex_values import check_casts_by_keras, check_real
 from tfqnn.layers.calling.dispatch import Dispatcher
 from tfqnn.layers.calling.draws import SeedSequence
 from tfqnn.layers.calling.samples import samples_of
-from tfqnn.layers.explanation import explain, warn_of_idle_parts
+from tfqnn.layers.explanation import explain, warn_of_idle_parts, warn_of_slow_steps
 from tfqnn.layers.named_weights import NamedWeights
 from tfqnn.layers.precision import angle_dtype
 from tfqnn.layers.saving import configs, weight_files
@@ -169,6 +169,7 @@ class QuantumLayer(NamedWeights):
         saved = self._saved if self._saved and self._saved.features == features else Built(features, None, None)
         self._compile(self._source(features, saved.template), features, input_shape, saved.realization)
         warn_of_idle_parts(self.name, self.simulation)
+        warn_of_slow_steps(self.name, self.simulation, self._built.dispatcher.usual(self._workload(input_shape)))
         template = self.simulation.source.template
         scales = len(template.scale_symbols)
 

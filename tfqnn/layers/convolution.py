@@ -147,7 +147,7 @@ class QFEConv2D(QuantumLayer):
             raise ValueError(
                 f"The circuit is too large: the observable's light cone holds {plan.state_qubits} qubits, and a patch "
                 f"may simulate {MOST_QUBITS_PER_PATCH}. Use a smaller `kernel_size` or `depth`, or observables on "
-                "fewer qubits."
+                "fewer qubits. Or approximate it, with engine=tfqnn.PauliPropagation(...)."
             )
 
     def _split_shape(self, shape: Shape) -> tuple[Any, list[Any], Any]:

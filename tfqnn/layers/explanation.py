@@ -11,6 +11,7 @@ from tfqnn.checks import shortened
 from tfqnn.compiler.frontend.measuring.deferral import is_ancilla
 from tfqnn.compiler.frontend.measuring.terminal import measures_midway
 from tfqnn.engines.options import SPSA, NaturalGradient
+from tfqnn.engines.refusals import cheaper_circuit
 from tfqnn.engines.selection import describe_bytes
 from tfqnn.engines.simulation import Simulation
 from tfqnn.layers.saving.configs import describe_noise
@@ -18,6 +19,7 @@ from tfqnn.noise import DeviceNoise
 from tfqnn.planning.cost import Workload
 
 _MOST_NAMED = 100
+_SLOW_STEP_SECONDS = 120
 
 
 def _ranges(numbers: Sequence[int]) -> str:
@@ -57,6 +59,17 @@ def warn_of_idle_parts(name: str, simulation: Simulation) -> None:
     else:
         return
     warnings.warn(f"In the layer {name!r}, {fault}. Check its observables, and see `layer.explain()`.", stacklevel=2)
+
+
+def warn_of_slow_steps(name: str, simulation: Simulation, work: Workload) -> None:
+    """A circuit that only just fits would otherwise seem to hang."""
+    if (seconds := simulation.plan(work).cost / 1e6) > _SLOW_STEP_SECONDS and simulation.options.row.noise == "exact":
+        programs = [part.program for part in simulation.parts]
+        warnings.warn(
+            f"In the layer {name!r}, a step on {work.rows:,} rows will take about {seconds / 60:,.0f} minutes. "
+            f"{cheaper_circuit(work, programs, simulation.options)}",
+            stacklevel=2,
+        )
 
 
 def _noise_lines(simulation: Simulation) -> list[str]:

@@ -8,9 +8,9 @@ import cirq
 from tfqnn.noise.calibration import Calibration, GateFigures, QubitFigures
 
 # Qubits with equal figures share their gates, each of which is then lowered only once.
-_depolarize, _amplitude_damp, _phase_damp = map(
-    functools.lru_cache(maxsize=64), (cirq.depolarize, cirq.amplitude_damp, cirq.phase_damp)
-)
+_depolarize = functools.lru_cache(cirq.depolarize)
+_amplitude_damp = functools.lru_cache(cirq.amplitude_damp)
+_phase_damp = functools.lru_cache(cirq.phase_damp)
 
 
 def gate_channels(calibration: Calibration, gate: GateFigures) -> list[cirq.Operation]:

@@ -57,6 +57,8 @@ def expand(program: Program) -> Polynomial | None:
     """Pulls each term back through the circuit, branching at rotations. None if the branches grow too many."""
     if program.takes_state or any(len(op.qubits) > WIDEST_ANALYSED for op in program.operations):
         return None
+    if program.term_count * program.width * len(program.operations) > tuning.MOST_EXPANDED_ENTRIES:
+        return None
     width, count = program.width, len(program.rotations)
     # A path is a Pauli string, then its choice of 1, cos or sin at each rotation passed.
     paths, origins = program.terms, np.arange(len(program.terms))

@@ -12,3 +12,4 @@ class Method(Enum):
     CLOSED_FORM = auto()  # a polynomial in the angles' sines and cosines
     FOLD = auto()  # observables pulled back through the weights, once for all rows
     DENSITY = auto()  # each row's Pauli expectations
+    NETWORK = auto()  # the operations' transfer matrices, contracted in any order

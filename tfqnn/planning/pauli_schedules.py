@@ -7,14 +7,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import log2
 
 import numpy as np
 
 from tfqnn.compiler.encodings import ZERO_STATE, Encoding, split_encodings
 from tfqnn.compiler.ordering import order_to_finish_qubits
-from tfqnn.compiler.paulis import PauliSet, advance, carried_by
-from tfqnn.compiler.program import Operation, Program, idle_gates
-from tfqnn.compiler.readouts import IDENTITY
+from tfqnn.compiler.paulis import ALL_PAULIS, PauliSet, advance, carried_by
+from tfqnn.compiler.program import Operation, Program, by_program, idle_gates
+from tfqnn.compiler.readouts import IDENTITY, Z
 from tfqnn.planning.axis_order import schedule_items
 from tfqnn.planning.blocks import EXPECTATIONS, Block
 from tfqnn.planning.cost import Workload
@@ -69,6 +70,29 @@ def term_positions(program: Program, qubits: Sequence[int]) -> np.ndarray:
     for qubit in qubits:
         positions = positions * len(carried[qubit]) + np.searchsorted(carried[qubit], program.terms[:, qubit])
     return positions
+
+
+def _largest_bits(operations: Sequence[Operation], program: Program) -> float:
+    """The logarithm of the largest tensor, if the operations are applied one by one in this order."""
+    carried, wanted = carried_by(program.terms), []
+    for operation in reversed(operations):
+        wanted.append([carried[qubit] for qubit in operation.qubits])
+        advance(carried, operation, backward=True)
+    possible = [ALL_PAULIS if qubit in program.start.qubits else (IDENTITY, Z) for qubit in range(program.width)]
+    bits, largest = [0.0] * program.width, 0.0
+    for operation, needed in zip(operations, reversed(wanted), strict=True):
+        advance(possible, operation, backward=False)
+        for qubit, paulis in zip(operation.qubits, needed, strict=True):
+            bits[qubit] = log2(max(1, len(set(paulis).intersection(possible[qubit]))))
+        largest = max(largest, sum(bits))
+    return largest
+
+
+@by_program
+def fewest_bits(program: Program) -> float:
+    """About the logarithm of the largest tensor that `schedule_forward` would need, found much more quickly."""
+    at_the_end = sum(log2(len(paulis)) for paulis in carried_by(program.terms))
+    return max(at_the_end, min(_largest_bits(each, program) for each in _orderings(program.operations, program.width)))
 
 
 def schedule_forward(program: Program, work: Workload) -> Schedule:

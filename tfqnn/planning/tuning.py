@@ -27,10 +27,25 @@ SHALLOW_ENTANGLERS = 3
 MOST_ENCODED_QUBITS = 15
 # Beyond this many monomials, or entries worked through, a closed form would not be fastest, so the search stops.
 MOST_MONOMIALS, MOST_EXPANDED_ENTRIES = 8192, 20_000_000
+# A wider program's Pauli expectations take long to schedule, so its network is tried first.
+WIDEST_SCHEDULED = 32
 # Wider states are long enough without the rows last, and phases would cost a sine per amplitude.
 WIDEST_ROWS_LAST = 12
 # Narrower states cost too little for two halves to be worth their join.
 NARROWEST_CUT = 8
+
+# Contracting a network
+
+# Below this width, or so many microseconds for a step or for each operation in it, a network has too little to win.
+NARROWEST_NETWORK, SLOW_STEP, SLOW_OPERATION = 6, 5000.0, 1.0
+# Each gate between two sides of a network widens its tensors by about this many bits, a ring's counting twice.
+BITS_PER_ENTANGLER = 3
+# Another order takes about as long to find as steps of this many microseconds for each leaf take in a short training.
+TIME_PER_LEAF = 3.0
+# Up to this many multiply-adds, matrices are multiplied entry by entry, with the rows last.
+ELEMENTWISE_PRODUCT = 256
+# A larger operand's indices are computed when they are needed.
+STORED_OPERAND = 2**10
 
 # Fusing operations into blocks
 
@@ -76,6 +91,8 @@ SUMMED_AXES = 13
 # Up to this many entries and rows, a product with a matrix of ones and zeros beats a gather and its scattered gradient.
 # It also keeps XLA from computing a sine anew for each place that it is gathered to.
 DENSE_ENTRIES, DENSE_ROWS = 2**16, 32
+# Up to this many entries, the matrix that takes terms to outputs is dense.
+DENSE_COMBINATION = 2**12
 # Up to this many elements `einsum` transposes faster than `transpose`, which wakes every thread.
 SMALL_TRANSPOSITION = 2**12
 # A larger matrix with up to this many columns is transposed faster by a product with the identity.

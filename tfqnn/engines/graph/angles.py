@@ -27,6 +27,10 @@ def _form(tree: Tree, symbols: dict[str, tuple[int, int]], leaves: list[float]) 
     return kind
 
 
+def _leaf_kinds(form: Hashable) -> set[Hashable]:
+    return set().union(*map(_leaf_kinds, form[1:])) if isinstance(form, tuple) else {form}
+
+
 def _level_where_steep(
     function: Callable[..., tf.Tensor], is_steep: Callable[..., tf.Tensor], inside: float
 ) -> Callable[..., tf.Tensor]:
@@ -76,7 +80,7 @@ def evaluate_angles(
     """The angles, shape (angles, groups * rows) if they hold features, else (angles, groups * filters).
 
     Args:
-        trees: At least one. All depend on a feature, or none does. One that mixes both needs a single weight set.
+        trees: At least one. All depend on a feature, or none does. One that mixes both needs a single filter.
         program: Names the symbols.
         features: As a `Run` takes them.
         weights: As a `Run` takes them.
@@ -89,6 +93,8 @@ def evaluate_angles(
         leaves: list[float] = []
         groups.setdefault(_form(tree, symbols, leaves), {})[position] = leaves
     features = features[program.start.size :] if program.takes_state else features
+    if weights.shape[1] > 1 and any(_leaf_kinds(form) >= {_FEATURE, _WEIGHT} for form in groups):
+        weights = tf.broadcast_to(weights, [*weights.shape[:2], size_of(features, 2)])
     sources = [tf.reshape(t, [t.shape[0], t.shape[1] * size_of(t, 2)]) for t in (features, weights)]
     if wrap or any(isinstance(form, tuple) for form in groups):
         # A large angle would lose its last digits to any arithmetic in single precision.

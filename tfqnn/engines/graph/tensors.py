@@ -10,6 +10,7 @@ from string import ascii_lowercase
 import numpy as np
 import scipy.linalg
 import tensorflow as tf
+from scipy import sparse
 
 from tfqnn.engines.graph.devices import without_tf32
 from tfqnn.engines.graph.gradients import custom_gradient, recomputed_gradients
@@ -120,24 +121,38 @@ def take(matrix: tf.Tensor, indices: np.ndarray | Sequence[int]) -> tf.Tensor:
         return matrix if len(indices) == count else matrix[indices[0] : indices[-1] + 1]
     if matrix.shape.rank == 2 and count <= tuning.DENSE_ROWS and count * len(indices) <= tuning.DENSE_ENTRIES:
         return matmul(constant(indices[:, None] == np.arange(count), matrix), matrix)
-    return _dense_gradient(matrix, indices)
+    return gather(matrix, indices)
 
 
-def _dense_gradient(matrix: tf.Tensor, indices: np.ndarray) -> tf.Tensor:
+def gather(matrix: tf.Tensor, indices: np.ndarray | tf.Tensor) -> tf.Tensor:
+    """`tf.gather`, with a dense gradient."""
+
     @custom_gradient
-    def gather(source: tf.Tensor) -> tuple[tf.Tensor, object]:
+    def gathered(source: tf.Tensor) -> tuple[tf.Tensor, object]:
         return tf.gather(source, indices), lambda upstream: scatter(upstream, indices, source.shape[0], tf.matmul)
 
-    return gather(matrix)
+    return gathered(matrix)
 
 
 def scatter(
-    matrix: tf.Tensor, indices: np.ndarray, count: int, product: Callable[..., tf.Tensor] = matmul
+    matrix: tf.Tensor, indices: np.ndarray | tf.Tensor, count: int, product: Callable[..., tf.Tensor] = matmul
 ) -> tf.Tensor:
     """Adds each row of the matrix to row `indices[i]` of `count` rows of zeros."""
-    if count * len(indices) <= tuning.DENSE_ENTRIES and matrix.shape.rank == 2:
+    if matrix.shape.rank == 2 and isinstance(indices, np.ndarray) and count * len(indices) <= tuning.DENSE_ENTRIES:
         return product(constant(np.arange(count)[:, None] == indices, matrix), matrix)
     return tf.math.unsorted_segment_sum(matrix, indices, count)
+
+
+def combined(values: tf.Tensor, matrix: sparse.csr_array) -> tf.Tensor:
+    """From (groups, filters, inputs, rows) to (groups, filters, outputs, rows), by a matrix (inputs, outputs)."""
+    inputs, outputs = matrix.shape
+    if inputs == outputs and not (matrix != sparse.identity(inputs)).nnz:
+        return values
+    if inputs * outputs <= tuning.DENSE_COMBINATION:
+        return matmul(constant(matrix.toarray().T, values), values)
+    entries = matrix.tocoo()
+    added = take(transpose(values, [2, 0, 1, 3]), entries.row) * constant(entries.data[:, None, None, None], values)
+    return transpose(scatter(added, entries.col, outputs), [1, 2, 0, 3])
 
 
 def multiply_all(factors: list[tf.Tensor]) -> tf.Tensor:

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 from tfqnn.compiler.frontend.lowering import WIDEST_CHANNEL
 from tfqnn.compiler.program import GivenState, Program
 from tfqnn.compiler.readouts import Expectations
-from tfqnn.engines.plan import Plan, by_batch_size, out_of_reach
-from tfqnn.engines.selection import MODEST_MEMORY, UNBEATABLE, fastest, in_cones
+from tfqnn.engines.plan import MODEST_MEMORY, Plan, by_batch_size, out_of_reach
+from tfqnn.engines.selection import UNBEATABLE, fastest, in_cones
 from tfqnn.engines.tensor.closed_form import plan_polynomial
 from tfqnn.engines.tensor.density import plan_density
 from tfqnn.engines.tensor.fold import plan_folded
+from tfqnn.engines.tensor.network import plan_network
 from tfqnn.engines.tensor.state_vector import plan_state_vector
 from tfqnn.engines.wrappers.readouts import from_expectations
 from tfqnn.engines.wrappers.states import from_given_paulis
 from tfqnn.planning import tuning
 from tfqnn.planning.cost import ELEMENTWISE, Workload
+from tfqnn.planning.pauli_schedules import fewest_bits
 
-# No machine holds a wider one, so it is refused before it is planned.
-_WIDEST_PAULI_TENSOR = 64
+# No machine holds a wider one, or one of two to a higher power of entries, so it is refused before it is planned.
+_WIDEST_PAULI_TENSOR, _MOST_BITS = 64, 38
 
 
 def _pauli_plans(program: Program, work: Workload, wants_density: bool) -> Iterator[Plan | None]:
@@ -30,9 +33,15 @@ def _pauli_plans(program: Program, work: Workload, wants_density: bool) -> Itera
     if program.width > _WIDEST_PAULI_TENSOR:
         yield out_of_reach(f"Pauli expectations of {program.width} qubits", 4.0 ** min(program.width, 450))
         return
+    network = plan_network(program, work) if program.width > tuning.WIDEST_SCHEDULED else None
+    if network is not None and network.memory < MODEST_MEMORY:
+        yield network
+        return
     if not program.takes_state:
         yield plan_folded(program, work)
-    if wants_density:
+    if wants_density and 2 * program.width > _MOST_BITS and (bits := fewest_bits(program)) > _MOST_BITS:
+        yield out_of_reach(f"Pauli expectations of {program.width} qubits", 2**bits * work.itemsize)
+    elif wants_density:
         yield plan_density(program, work)
 
 
@@ -85,9 +94,7 @@ def _whole_by_either(program: Program, work: Workload) -> Plan:
 
 def plan_by_paulis(program: Program, work: Workload) -> Plan:
     """The `"pauli"` engine."""
-    if not isinstance(program.readout, Expectations):
-        return from_expectations(_whole_by_paulis, program, work)
-    return in_cones(_whole_by_paulis, program, work, growths=(4,))
+    return in_cones(partial(from_expectations, _whole_by_paulis), program, work, growths=(4,), contract=plan_network)
 
 
 def plan_by_state_vectors(program: Program, work: Workload) -> Plan:
@@ -99,4 +106,4 @@ def plan_by_tensors(program: Program, work: Workload) -> Plan:
     """The faster of the two."""
     if program.is_noisy:
         return plan_by_paulis(program, work)
-    return in_cones(_whole_by_either, program, work, growths=(2, 4))
+    return in_cones(_whole_by_either, program, work, growths=(2, 4), contract=plan_network)

@@ -85,7 +85,8 @@ class _Router:
     def run(self, most_moves: float, *, swaps_back: bool) -> bool:
         """Tells whether that many moves were enough."""
         for index, (a, b) in enumerate(self._pairs):
-            gates, first, second = [], self._waiting[a], self._waiting[b]
+            gates: list[int] = []  # this one and those that follow it on the same pair, unless all are done
+            first, second = self._waiting[a], self._waiting[b]
             while first and second and first[0] == second[0] and (gates or first[0] == index):
                 gates.append(first.popleft())
                 second.popleft()

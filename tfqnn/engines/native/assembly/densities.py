@@ -13,7 +13,7 @@ import numpy as np
 import scipy.linalg
 
 from tfqnn.compiler.encodings import ZERO_STATE
-from tfqnn.compiler.paulis import ZERO, all_bits, transfer
+from tfqnn.compiler.paulis import ZERO, all_bits, transfer, widened
 from tfqnn.compiler.program import Gate, Operation, Program, Rotation
 from tfqnn.compiler.readouts import X
 from tfqnn.engines.native.assembly.moves import (
@@ -57,16 +57,6 @@ def completed(columns: np.ndarray) -> np.ndarray:
     return np.column_stack([columns, others * np.linalg.norm(columns[:, 0])])
 
 
-def _widened(matrix: np.ndarray, own: Sequence[int], qubits: Sequence[int]) -> np.ndarray:
-    """A matrix on some of the qubits, as one on all of them."""
-    present = [*own, *(qubit for qubit in qubits if qubit not in own)]
-    order = [present.index(qubit) for qubit in qubits]
-    whole = np.kron(matrix, np.eye(4 ** (len(qubits) - len(own))))
-    return (
-        whole.reshape([4] * 2 * len(qubits)).transpose(*order, *(len(qubits) + i for i in order)).reshape(whole.shape)
-    )
-
-
 def _fixed_move(bits: tuple[int, ...], matrix: np.ndarray) -> Move:
     """A Clifford gate with Pauli noise, such as a depolarized CNOT, only scales the strings and renames them."""
     cells, present = cells_of(bits), abs(matrix) > ZERO
@@ -106,12 +96,12 @@ class PauliMoves:
     def add_matrix(self, qubits: tuple[int, ...], matrix: np.ndarray) -> None:
         last = self._last.get(qubits[0])
         if isinstance(last, _Fixed) and all(self._last.get(qubit) is last for qubit in qubits):
-            last.matrix = _widened(matrix, qubits, last.qubits) @ last.matrix
+            last.matrix = widened(matrix, qubits, last.qubits) @ last.matrix
             return
         earlier = self._single_matrices(qubits)
         for single in earlier:
             del self._moves[single]
-        factors = [matrix, *(_widened(single.matrix, single.qubits, qubits) for single in earlier)]
+        factors = [matrix, *(widened(single.matrix, single.qubits, qubits) for single in earlier)]
         self._append(_Fixed(qubits, reduce(np.matmul, factors)), qubits)
 
     def _add_rotation_on_two(self, rotation: Rotation) -> None:

@@ -9,7 +9,6 @@ from functools import partial
 from math import prod
 from weakref import WeakKeyDictionary
 
-import numpy as np
 import tensorflow as tf
 
 from tfqnn.circuits.expressions import Tree
@@ -19,7 +18,7 @@ from tfqnn.compiler.passes import rotate_terms_to_z
 from tfqnn.compiler.program import GivenState, Program, Rotation
 from tfqnn.compiler.readouts import Expectations
 from tfqnn.engines.graph.angles import angles_of
-from tfqnn.engines.graph.tensors import constant, matmul
+from tfqnn.engines.graph.tensors import combined
 from tfqnn.engines.native import tuning
 from tfqnn.engines.native.assembly.amplitudes import amplitude_course
 from tfqnn.engines.native.assembly.channels import with_gentle_readout
@@ -29,6 +28,7 @@ from tfqnn.engines.native.assembly.moves import plain_angle
 from tfqnn.engines.native.assembly.tape import lanes_for
 from tfqnn.engines.native.averaging import TrajectoryRunner
 from tfqnn.engines.native.bridge import calls
+from tfqnn.engines.native.bridge.network import plan_native_network
 from tfqnn.engines.native.fold import FoldRunner
 from tfqnn.engines.native.runner import Runner
 from tfqnn.engines.plan import Plan, out_of_reach
@@ -99,10 +99,11 @@ def _term_by_term(planner: Callable[[Program], Plan], program: Program) -> Plan:
     """Lets a planner that reads each Pauli term apart give sums of them."""
     if not isinstance(program.readout, Expectations):
         return planner(program)
-    plan, coefficients = planner(program.reading(program.terms)), program.readout.coefficients
-    if coefficients is None or np.array_equal(coefficients, np.eye(len(coefficients))):
+    readout = program.readout
+    plan = planner(program.reading(readout.strings))
+    if readout.matrix is None:
         return plan
-    return plan.running(lambda x, w, seed: matmul(constant(coefficients.T, w), plan.run(x, w, seed)))
+    return plan.running(lambda x, w, seed: combined(plan.run(x, w, seed), readout.sparse_combination))
 
 
 def _beyond_any_machine(summary: str, bits: int, work: Workload) -> Plan | None:
@@ -196,9 +197,8 @@ def plan_natively(program: Program, work: Workload) -> Plan:
     """The `"native"` engine, or the tensor engines where a graph may not call Python."""
     if not work.may_call_python:
         return plan_by_tensors(program, work)
-    if program.is_noisy and not isinstance(program.readout, Expectations):
-        return from_expectations(_plan_whole, program, work)
-    return in_cones(_plan_whole, program, work, growths=(4,) if program.is_noisy else (2,))
+    planner = partial(from_expectations, _plan_whole) if program.is_noisy else _plan_whole
+    return in_cones(planner, program, work, growths=(4,) if program.is_noisy else (2,), contract=plan_native_network)
 
 
 def plan_trajectories(program: Program, work: Workload, count: int) -> Plan:
