@@ -99,7 +99,7 @@ def test_strings_that_noise_damps_go_first():
     [(PQC, "conv_pool", 1, PauliPropagation(max_terms=100)), (QENN, "rot_cnot", 4, PauliPropagation(max_weight=3))],
 )
 def test_the_error_is_told_within_a_factor_of_three_before_and_after_training(kind, ansatz, depth, limits, monkeypatch):
-    monkeypatch.setattr(tuning, "FEWEST_REFERENCE_STRINGS", 1000)  # far from all, as on a wide circuit
+    monkeypatch.setattr(tuning, "MOST_SPARE_STRINGS", 1000)  # far from all, as on a wide circuit
     x, layer = rows(32, 12), kind(ansatz, depth, observables=z(11 if kind is PQC else 6), engine=limits, seed=0)
     network = keras.Sequential([keras.Input((12,)), layer])
     network.compile(keras.optimizers.Adam(0.1), "mse")
@@ -113,7 +113,7 @@ def test_the_error_is_told_within_a_factor_of_three_before_and_after_training(ki
 
 def test_thinning_keeps_the_size_of_what_it_cannot_hold(monkeypatch):
     """With as few strings as the layer's, a reference that only dropped would see next to no error."""
-    monkeypatch.setattr(tuning, "FEWEST_REFERENCE_STRINGS", 1)
+    monkeypatch.setattr(tuning, "MOST_SPARE_STRINGS", 1)
     monkeypatch.setattr(tuning, "REFERENCE_FACTOR", 1)
     layer, x = QENN("sim14", 4, engine=PauliPropagation(max_terms=200), seed=0), rows(32, 6)
     assert 1 / 2 < rms(layer.truncation_error(x)) / real_error(layer, x) < 2
@@ -127,6 +127,15 @@ def test_a_large_error_is_told_unasked_also_when_new_weights_bring_it():
     layer.kernel.assign(np.random.default_rng(0).uniform(-3, 3, layer.kernel.shape))
     with pytest.warns(UserWarning, match="truncation error is large.*max_weight=1.*Raise the limits"):
         layer(x)
+
+
+def test_a_large_constant_hides_no_error():
+    circuit = tfqnn.circuits.assemble(4, ansatz="sim14", depth=2)
+    layer = tfqnn.layers.CircuitLayer(
+        circuit.circuit, circuit.input_symbols, z(1) + 100 * z(9), engine=PauliPropagation(max_weight=1), seed=0
+    )
+    with pytest.warns(UserWarning, match="truncation error is large.*vary from row to row"):
+        layer(rows(8, 4))
 
 
 def test_the_number_of_threads_changes_no_digit(monkeypatch):

@@ -87,7 +87,7 @@ class Route:
         products: What computes them, as `transfers` describes.
         scales: Those of the products.
         steps: The blocks.
-        mean_squares: Of each branch, for the two kinds of weights.
+        mean_squares: Of each branch, in each of the cases of `tuning.ODDS`.
         reach: At the end of the program.
     """
 

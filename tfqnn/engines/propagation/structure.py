@@ -21,7 +21,6 @@ from tfqnn.engines.propagation.route import Route
 from tfqnn.engines.propagation.transfers import ONE
 from tfqnn.engines.propagation.walker import NO_LIMIT, Observable, TooLargeError, Walk, Walker
 
-_SHARES = np.array([1, tuning.ODDS_OF_SMALL_WEIGHTS])
 # This many outputs tell how large the others will be.
 _TELLING_OUTPUTS = 8
 
@@ -99,7 +98,7 @@ class Structure:
             walker = Walker(self.route, self.route.mean_squares, memory / 2 / min(threads, len(order)))
             for output in (order[task] for task in tasks if not refusals):
                 try:
-                    walk = walker.walk(observables[output], _SHARES, rules)
+                    walk = walker.walk(observables[output], np.array(tuning.ODDS), rules)
                 except TooLargeError as refusal:
                     refusals.append(refusal)
                     return

@@ -18,9 +18,10 @@ from tfqnn.engines.propagation import tuning
 from tfqnn.engines.propagation.blocks import Block
 
 ONE = 0
-# The mean squares of 1, the cosine and the sine: with the weights anywhere on the circle, and with them near 0.
-_OF_DATA = np.array([[1, 0.5, 0.5], [1, 0.5, 0.5]])
-_OF_WEIGHTS = np.array([[1, 0.5, 0.5], [1, 1 - tuning.SMALL_SQUARED_SINE, tuning.SMALL_SQUARED_SINE]])
+# The mean squares of 1, the cosine and the sine, in each of the cases of `tuning.ODDS`.
+_ANYWHERE, _SMALL = (1, 0.5, 0.5), (1, 1 - tuning.SMALL_SQUARED_SINE, tuning.SMALL_SQUARED_SINE)
+_OF_WEIGHTS, _OF_DATA = np.array([_ANYWHERE, _SMALL, _SMALL]), np.array([_ANYWHERE, _ANYWHERE, _SMALL])
+_CASES = len(tuning.ODDS)
 _ZERO_STATE = np.zeros((4, 4))
 _ZERO_STATE[[IDENTITY, Z], IDENTITY] = 1
 
@@ -32,7 +33,7 @@ class Transfer:
     Attributes:
         factors: Values 1 and 2 are the cosine and the sine of the first rotation, and so on. The computed ones follow.
         scales: Zero where the entry is.
-        mean_squares: Of the entries, for the two kinds of weights: shape (2, strings, strings).
+        mean_squares: Of the entries, in each case: shape (cases, strings, strings).
         products: What computes the values, shape (products, 3).
         product_scales: Their scales.
         values: How many values there are.
@@ -104,10 +105,10 @@ def transfer_of(block: Block, holds_data: Callable[[Operation], bool]) -> Transf
     first = stages.pop(0)[0][0] if stages[0][1] is None else np.eye(4 ** len(block.qubits))
     values = 1 + 2 * sum(rotation is not None for _, rotation in stages)
     no_products = np.zeros((0, 3), int), np.zeros(0)
-    found, cosine = Transfer(np.full(first.shape, ONE), first, np.array([first**2] * 2), *no_products, values), 1
+    found, cosine = Transfer(np.full(first.shape, ONE), first, np.array([first**2] * _CASES), *no_products, values), 1
     for stack, rotation in stages:
         if rotation is None:
-            found = _times(stack, np.array([ONE]), found, np.ones((2, 1)))
+            found = _times(stack, np.array([ONE]), found, np.ones((_CASES, 1)))
         else:
             squares = _OF_DATA if holds_data(rotation) else _OF_WEIGHTS
             found, cosine = _times(stack, np.array([ONE, cosine, cosine + 1]), found, squares), cosine + 2

@@ -55,12 +55,17 @@ class Watch:
         waves = data[:, group, rows], shared[:, group, filter]
         reference = reference_outputs(self._structure, chosen.tolist(), strings, waves, threads)
         truncated = outputs[group, filter][np.ix_(chosen, rows)]
-        error, size = _rms(reference - truncated), _rms(truncated)
-        if error > max(tuning.LARGE_ERROR * size, tuning.ROUNDING, 2 * self._reported):
-            self._reported = error
-            warnings.warn(
-                f"The truncation error is large: about {error:.2g}, on expectations of about {size:.2g}. So the "
-                f"outputs of {self._limits} are not the circuit's. Raise the limits, and check "
-                "`layer.truncation_error(x)`.",
-                stacklevel=2,
-            )
+        # A large constant, as from readout errors, must not hide that all that depends on the input is wrong.
+        errors = reference - truncated
+        for error, size, kind in (
+            (_rms(errors), _rms(truncated), "of about"),
+            (_rms(errors.std(1)), _rms(truncated.std(1)), "that vary from row to row by about"),
+        ):
+            if error > max(tuning.LARGE_ERROR * size, tuning.ROUNDING, 2 * self._reported):
+                self._reported = _rms(errors)
+                warnings.warn(
+                    f"The truncation error is large: about {error:.2g}, on expectations {kind} {size:.2g}. So the "
+                    f"outputs of {self._limits} are not the circuit's. Raise the limits, and check "
+                    "`layer.truncation_error(x)`.",
+                    stacklevel=2,
+                )

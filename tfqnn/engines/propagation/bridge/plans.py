@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 from itertools import product
+from math import prod
 
 import numpy as np
 import tensorflow as tf
@@ -42,7 +43,9 @@ def _too_large(limits: PauliPropagation, refusal: TooLargeError) -> ValueError:
 
 def _reference(structure: Structure, runner: Runner, data: np.ndarray, shared: np.ndarray, count: int) -> np.ndarray:
     outputs, truncated = runner.forward(data, shared, threads=count), np.flatnonzero(~structure.is_whole)
-    strings = max(tuning.REFERENCE_FACTOR * int(structure.most_alive.max()), tuning.FEWEST_REFERENCE_STRINGS)
+    share = tuning.SPARE_STRINGS // max(len(truncated) * prod(shared.shape[1:]), 1)
+    spare = min(max(share, tuning.FEWEST_SPARE_STRINGS), tuning.MOST_SPARE_STRINGS)
+    strings = max(tuning.REFERENCE_FACTOR * int(structure.most_alive.max()), spare)
     for group, filter in product(*map(range, shared.shape[1:])):
         waves = data[:, group], shared[:, group, filter]
         outputs[group, filter, truncated] = reference_outputs(structure, truncated.tolist(), strings, waves, count)
