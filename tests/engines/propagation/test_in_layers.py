@@ -19,7 +19,7 @@ FEW = PauliPropagation(max_terms=12)
 
 def test_a_device_with_readout_errors_is_exact_without_limits():
     observables = [z(0) * z(2), cirq.X(cirq.LineQubit(1)) + 0.5]
-    exact, x = QENN("sim14", observables=observables, noise=tfqnn.noise.melbourne(), seed=0), rows(3, 3)
+    exact, x = QENN("sim14", 1, observables=observables, noise=tfqnn.noise.melbourne(), seed=0), rows(3, 3)
     exact.build(x.shape)
     layer = tfqnn.reconfigure(exact, engine=PauliPropagation())
     for ours, theirs in zip(*(value_and_gradients(each, x, x[:, :2]) for each in (layer, exact)), strict=True):

@@ -130,7 +130,7 @@ def test_a_large_error_is_told_unasked_also_when_new_weights_bring_it():
 
 
 def test_a_large_constant_hides_no_error():
-    circuit = tfqnn.circuits.assemble(4, ansatz="sim14", depth=2)
+    circuit = tfqnn.circuits.assemble(4, encoding="ry", ansatz="sim14", depth=2)
     layer = tfqnn.layers.CircuitLayer(
         circuit.circuit, circuit.input_symbols, z(1) + 100 * z(9), engine=PauliPropagation(max_weight=1), seed=0
     )
@@ -168,6 +168,12 @@ def test_limits_that_need_too_much_memory_are_refused_quickly(limits, monkeypatc
     with pytest.raises(ValueError, match=r"limits are too high.*[MG]iB.*lower `max_terms`"):
         QENN("rot_cnot", 6, engine=limits).build((1, 20))
     assert time.process_time() - start < 5
+
+
+def test_many_threads_take_turns_where_memory_is_short(monkeypatch):
+    monkeypatch.setattr(Machine, "memory", 2**26)
+    monkeypatch.setattr(plans, "threads", lambda: 64)
+    assert real_error(QENN("sim14", engine=PauliPropagation(), seed=0), rows(2, 6)) < 1e-6
 
 
 @pytest.mark.parametrize("value", [0, -1, 2.5, "3", True])

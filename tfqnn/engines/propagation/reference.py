@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tfqnn.engines.machine import MACHINE
 from tfqnn.engines.native.threads import share
+from tfqnn.engines.propagation.budget import Budget
 from tfqnn.engines.propagation.loops.evaluation import EVALUATE
 from tfqnn.engines.propagation.loops.tables import Arithmetic, Rules
 from tfqnn.engines.propagation.route import Route
@@ -46,12 +46,14 @@ def reference_outputs(
     """
     gains = _gains(structure.route, *waves)
     found, shares = np.zeros((len(outputs), gains.shape[1])), np.ones(gains.shape[1])
+    budget = Budget(threads)
 
     def work(tasks: Iterator[int]) -> None:
-        walker = Walker(structure.route, gains, MACHINE.memory / 2 / min(threads, len(outputs)))
+        walker = Walker(structure.route, gains, budget)
         for task in tasks:
             rules = Rules(NO_LIMIT, strings, seed=1 + int(outputs[task]))
-            found[task] = walker.walk(structure.observables[outputs[task]], shares, rules).amounts
+            with walker.walk(structure.observables[outputs[task]], shares, rules) as walk:
+                found[task] = walk.amounts
 
     if len(outputs):
         share(work, len(outputs), threads)

@@ -11,15 +11,15 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from tfqnn.compiler.program import Program, Rotation
-from tfqnn.engines.machine import MACHINE
 from tfqnn.engines.native.threads import share
 from tfqnn.engines.propagation import tuning
+from tfqnn.engines.propagation.budget import Budget
 from tfqnn.engines.propagation.limits import PauliPropagation
 from tfqnn.engines.propagation.loops.evaluation import TRACE
 from tfqnn.engines.propagation.loops.tables import Arithmetic, Formula, Rules
 from tfqnn.engines.propagation.route import Route
 from tfqnn.engines.propagation.transfers import ONE
-from tfqnn.engines.propagation.walker import NO_LIMIT, Observable, TooLargeError, Walk, Walker
+from tfqnn.engines.propagation.walker import NO_LIMIT, Observable, Walk, Walker
 
 # This many outputs tell how large the others will be.
 _TELLING_OUTPUTS = 8
@@ -92,25 +92,18 @@ class Structure:
         rules = Rules(min(limits.max_weight or NO_LIMIT, NO_LIMIT), min(limits.max_terms or NO_LIMIT, NO_LIMIT), 0)
         found: dict[int, Formula] = {}
         sizes: list[int] = []
-        order, memory, refusals = spread_out(len(observables)), MACHINE.memory, list[TooLargeError]()
+        order, budget = spread_out(len(observables)), Budget(threads)
 
         def build(tasks: Iterator[int]) -> None:
-            walker = Walker(self.route, self.route.mean_squares, memory / 2 / min(threads, len(order)))
-            for output in (order[task] for task in tasks if not refusals):
-                try:
-                    walk = walker.walk(observables[output], np.array(tuning.ODDS), rules)
-                except TooLargeError as refusal:
-                    refusals.append(refusal)
-                    return
-                found[output] = _formula(self.route, walk)
+            walker = Walker(self.route, self.route.mean_squares, budget)
+            for output in (order[task] for task in tasks):
+                with walker.walk(observables[output], np.array(tuning.ODDS), rules) as walk:
+                    found[output] = _formula(self.route, walk)
                 self.most_alive[output], self.is_whole[output] = walk.most_alive, walk.is_whole
                 sizes.append(_bytes_of(found[output]))
-                if (expected := sum(sizes) * max(1, len(order) / max(len(sizes), _TELLING_OUTPUTS))) > memory / 2:
-                    refusals.append(TooLargeError(expected))
+                budget.check(sum(sizes) * max(1, len(order) / max(len(sizes), _TELLING_OUTPUTS)))
 
         share(build, len(order), threads)
-        if refusals:
-            raise refusals[0]
         self.formulas, self.bytes = [found[output] for output in range(len(order))], sum(sizes)
 
 

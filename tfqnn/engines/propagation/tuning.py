@@ -16,7 +16,7 @@ SPARE_STRINGS, FEWEST_SPARE_STRINGS, MOST_SPARE_STRINGS = 2**16, 2**10, 2**14
 # The checks that a layer makes by itself are smaller.
 WATCHED_ROWS, WATCHED_OUTPUTS, FEWEST_WATCHED_STRINGS = 8, 4, 2**11
 # An error is large beyond this share of the outputs' RMS, or of their spread, unless it is no more than rounding.
-LARGE_ERROR, ROUNDING = 0.2, 1e-6
+LARGE_ERROR, ROUNDING = 0.1, 1e-6
 
 # A task with fewer products is not worth a call, and one with more would keep the other threads waiting.
 FEWEST_PRODUCTS_PER_TASK, TASKS_PER_CALL = 2**16, 64

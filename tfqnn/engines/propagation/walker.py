@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfqnn.compiler.frontend.lowering import WIDEST_CHANNEL
+from tfqnn.engines.propagation.budget import Budget, TooLargeError
 from tfqnn.engines.propagation.loops import tables
 from tfqnn.engines.propagation.loops.pulling import PLACES_PER_WORD, PULL_BACK
 from tfqnn.engines.propagation.loops.tables import Arithmetic, Heirs, Rules, Strings
@@ -21,10 +23,6 @@ _FIRST_ROOM = 2**12
 # A product and its scale, the copies that pruning makes of them, and their share of the values of a vector of rows.
 _BYTES_PER_PRODUCT = 100
 _MOST_INDICES = 2**31 - 1
-
-
-class TooLargeError(Exception):
-    """The strings would outgrow the memory. The argument is the bytes that they are expected to need at least."""
 
 
 class Walk(NamedTuple):
@@ -61,11 +59,16 @@ class Walker:
     Args:
         route: The way back.
         gains: By how much each branch multiplies each column of a string's amounts.
-        memory: The bytes that it may take.
+        budget: The memory of all threads.
     """
 
-    def __init__(self, route: Route, gains: np.ndarray, memory: float) -> None:
-        self._route, self._gains, self._memory = route, gains, memory
+    def __init__(self, route: Route, gains: np.ndarray, budget: Budget) -> None:
+        self._route, self._gains, self._budget = route, gains, budget
+        self._start_small()
+        PULL_BACK.prepare("float64", lambda: self._arguments(Rules(0, 0, 0)))
+
+    def _start_small(self) -> None:
+        route, gains, self._has_turn = self._route, self._gains, False
         self._state = np.zeros(1, tables.PROGRESS)
         self._progress = self._state[0]
         self._notes = Arithmetic(route.products, route.scales)
@@ -81,7 +84,6 @@ class Walker:
             np.empty(qubits, np.int32),
         )
         self._make_room_for_strings(_FIRST_ROOM)
-        PULL_BACK.prepare("float64", lambda: self._arguments(Rules(0, 0, 0)))
 
     def _arguments(self, rules: Rules) -> tuple[Any, ...]:
         return self._route.steps, self._gains, self._strings, self._heirs, self._notes, rules, self._state
@@ -113,7 +115,10 @@ class Walker:
         per_slot = 8 * (len(self._strings.paulis) + 2 * self._gains.shape[1]) + 3 * tables.HEIR.itemsize
         expected = 0 if rules.seed else self._expected_products()
         size = per_slot * (end + wanted) + _BYTES_PER_PRODUCT * expected
-        if size > self._memory or 4 * (max(end, products) + 2 * wanted) > _MOST_INDICES:
+        if size > self._budget.share and not self._has_turn:
+            self._has_turn = self._budget.turn.acquire()
+        self._budget.check(size)
+        if 4 * (max(end, products) + 2 * wanted) > _MOST_INDICES:
             raise TooLargeError(size)
         if end + 2 * wanted > len(self._strings.levels):
             self._make_room_for_strings(2 * (end + 2 * wanted))
@@ -146,8 +151,17 @@ class Walker:
         progress["values"], progress["products"] = route.values, len(route.scales)
         progress["dropped"] = len(reached) - len(terms)
 
-    def walk(self, observable: Observable, shares: np.ndarray, rules: Rules) -> Walk:
+    @contextmanager
+    def walk(self, observable: Observable, shares: np.ndarray, rules: Rules) -> Iterator[Walk]:
         """`shares` are the first amounts of a string with coefficient 1."""
+        try:
+            yield self._walk(observable, shares, rules)
+        finally:
+            if self._has_turn:
+                self._budget.turn.release()
+                self._start_small()
+
+    def _walk(self, observable: Observable, shares: np.ndarray, rules: Rules) -> Walk:
         self._start(observable, shares, rules)
         progress = self._progress
         while progress["step"] < len(self._route.steps.blocks):

@@ -8,10 +8,10 @@ from contextlib import suppress
 import numpy as np
 
 from tfqnn.engines.propagation import tuning
+from tfqnn.engines.propagation.budget import TooLargeError
 from tfqnn.engines.propagation.limits import PauliPropagation, some_rows
 from tfqnn.engines.propagation.reference import reference_outputs
 from tfqnn.engines.propagation.structure import Structure, spread_out
-from tfqnn.engines.propagation.walker import TooLargeError
 
 # From one check to the next, the count of the weights that have been seen grows by this factor.
 _WHILE_TRAINING, _OTHERWISE = 4.0, 1.25

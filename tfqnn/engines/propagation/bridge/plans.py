@@ -18,11 +18,11 @@ from tfqnn.engines.native.bridge import calls
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.propagation import tuning
 from tfqnn.engines.propagation.bridge.tensors import on_tensors
+from tfqnn.engines.propagation.budget import TooLargeError
 from tfqnn.engines.propagation.limits import PauliPropagation, Trial
 from tfqnn.engines.propagation.reference import reference_outputs
 from tfqnn.engines.propagation.runner import Runner
 from tfqnn.engines.propagation.structure import Structure, products_in, structure_of
-from tfqnn.engines.propagation.walker import TooLargeError
 from tfqnn.engines.propagation.watch import Watch
 from tfqnn.engines.selection import describe_bytes
 from tfqnn.engines.tensor.division import threads
