@@ -46,7 +46,7 @@ def test_large_tensors_in_chunks_of_rows(engine, monkeypatch):
 def convolved(engine):
     images, layer = (
         tf.random.stateless_uniform([2, 3, 2, 2], [0, 0]),
-        QFEConv2D(3, 2, ansatz="tree", engine=engine, seed=0),
+        QFEConv2D(3, 2, ansatz="sim15", depth=2, engine=engine, seed=0),
     )
     layer.build(images.shape)
     return step_of(layer, layer.kernel.value)(images)

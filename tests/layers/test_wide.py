@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from tests.oracle import Case, assert_case, expectations, step_of
 from tfqnn import noise
+from tfqnn.circuits import circuit_from_config
 from tfqnn.compiler import cones
 from tfqnn.engines import plan, selection
 from tfqnn.engines.machine import Machine
@@ -85,6 +86,12 @@ def test_a_wide_ring_is_two_runs_that_agree_with_cirq():
     for index in (0, 1, 150, 299):  # ZZ rotations commute, so only those on the qubit itself matter
         near = [op for op in circuit.all_operations() if len(op.qubits) == 1 or z(index).qubits[0] in op.qubits]
         assert y[index] == pytest.approx(in_light_cone(cirq.Circuit(near), z(index)), abs=1e-5)
+
+
+def test_a_wide_measurement_is_saved_with_its_default_key():
+    qubits = cirq.LineQubit.range(200)
+    circuit = cirq.Circuit(cirq.ry(sympy.Symbol("w")).on_each(qubits), cirq.measure(*qubits))
+    assert circuit_from_config(CircuitLayer(circuit).get_config()["circuit"]) == circuit
 
 
 def test_a_staircase_on_50_qubits_trains_and_exports(tmp_path):

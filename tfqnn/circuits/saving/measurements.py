@@ -46,7 +46,8 @@ def check_confusion(gate: cirq.MeasurementGate) -> None:
 
 
 def _load_key(saved: Any) -> cirq.MeasurementKey:
-    return cirq.MeasurementKey.parse_serialized(expect(saved, str, "A measurement key"))
+    longest = 20 * MAX_QUBITS  # by default, Cirq names a key after every qubit that is measured
+    return cirq.MeasurementKey.parse_serialized(expect(saved, str, "A measurement key", longest))
 
 
 def _integers(saved: Any, what: str) -> list[int]:

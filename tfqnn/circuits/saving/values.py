@@ -20,12 +20,12 @@ _ARRAY_TYPE = np.dtype("<c16")
 _T = TypeVar("_T")
 
 
-def expect(value: Any, kind: type[_T], what: str) -> _T:
+def expect(value: Any, kind: type[_T], what: str, longest: int = MAX_TEXT_LENGTH) -> _T:
     """Returns `value` if it is of the given kind. A bool is not an int."""
     if not isinstance(value, kind) or isinstance(value, bool):
         raise ValueError(f"{what} must be of type {kind.__name__}, but got {reprlib.repr(value)}.")
-    if isinstance(value, str) and len(value) > MAX_TEXT_LENGTH:
-        raise ValueError(f"{what} is longer than {MAX_TEXT_LENGTH} characters.")
+    if isinstance(value, str) and len(value) > longest:
+        raise ValueError(f"{what} is longer than {longest} characters.")
     return value
 
 

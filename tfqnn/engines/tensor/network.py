@@ -42,22 +42,25 @@ def _leaves(leaves: Sequence[Leaf], angles: tf.Tensor) -> tf.Tensor:
 
 
 def _products(left: tf.Tensor, right: tf.Tensor, shape: tuple[int, int, int], left_has_rows: bool) -> tf.Tensor:
-    """All three are (matrices * entries, sets, rows or 1)."""
+    """All three are (matrices * entries, sets, rows or 1). The left matrices come transposed."""
     (m, k, n), sets, rows = shape, left.shape[1], size_of(right, 2)
-    count = left.shape[0] // (m * k)
-    if min(shape) == 1 or prod(shape) <= tuning.ELEMENTWISE_PRODUCT:
-        left = tf.reshape(left, [count, m, k, 1, sets, size_of(left, 2)] if m * n > 1 else [count, k, sets, -1])
-        right = tf.reshape(right, [count, 1, k, n, sets, rows] if m * n > 1 else [count, k, sets, rows])
-        results = tf.reduce_sum(left * right, 2 if m * n > 1 else 1)
-    elif sets == 1 and not left_has_rows:
-        results = matmul(tf.reshape(left, [count, m, k]), tf.reshape(right, [count, k, n * rows]))
+    count, is_shared = left.shape[0] // (m * k), sets == 1 and not left_has_rows
+    is_small = min(shape) == 1 or prod(shape) <= tuning.ELEMENTWISE_PRODUCT
+    if not is_shared:
+        left = tf.broadcast_to(left, [count * k * m, sets, rows])
+    if is_small:  # in four axes, since TensorFlow broadcasts over five at most, and a Jacobian adds one
+        left = tf.reshape(left, [count * k, m, 1, 1 if is_shared else sets * rows])
+        terms = left * tf.reshape(right, [count * k, 1, n, sets * rows])
+        results = terms if k == 1 else tf.reduce_sum(tf.reshape(terms, [count, k, m * n * sets * rows]), 1)
+    elif is_shared:
+        results = matmul(tf.reshape(left, [count, k, m]), tf.reshape(right, [count, k, n * rows]), transpose_a=True)
     else:
-        left = tf.broadcast_to(left, [count * m * k, sets, rows])
         left, right = (
-            tf.reshape(tf.transpose(tf.reshape(side, [count, a * b, sets * rows]), [0, 2, 1]), [-1, a, b])
-            for side, a, b in ((left, m, k), (right, k, n))
+            tf.reshape(tf.transpose(tf.reshape(side, [count, k * length, sets * rows]), [0, 2, 1]), [-1, k, length])
+            for side, length in ((left, m), (right, n))
         )
-        results = tf.transpose(tf.reshape(matmul(left, right), [count, sets * rows, m * n]), [0, 2, 1])
+        results = matmul(left, right, transpose_a=True)
+        results = tf.transpose(tf.reshape(results, [count, sets * rows, m * n]), [0, 2, 1])
     return tf.reshape(results, [count * m * n, sets, rows])
 
 

@@ -31,7 +31,7 @@ class Batch:
         members: The tensors that it makes.
         shape: That of the products, or None for leaves.
         left_has_rows: The products' left operands depend on the data.
-        operands: The numbers of the pieces that make up the left operands, and of those for the right ones.
+        operands: The numbers of the pieces that make up the left operands, transposed, and of those for the right ones.
         pieces: What its results are cut into, by number.
     """
 
@@ -74,9 +74,9 @@ class Rounds:
                 steps = {tensor: contraction.steps[tensor - first_step] for tensor in members}
                 members.sort(key=lambda tensor: [self._homes[side.tensor][0] for side in steps[tensor][:2]])
                 lefts, rights, shapes = zip(*map(steps.__getitem__, members), strict=True)
-                batch = Batch(
-                    members, shapes[0], contraction.has_rows[lefts[0].tensor], [*map(self._cut, (lefts, rights))]
-                )
+                transposed = [Operand(tensor, columns, rows) for tensor, rows, columns in lefts]
+                operands = self._cut(transposed), self._cut(rights)
+                batch = Batch(members, shapes[0], contraction.has_rows[lefts[0].tensor], operands)
             self._homes.update({tensor: (len(self.batches), i * sizes[tensor]) for i, tensor in enumerate(members)})
             self.batches.append(batch)
         order = sorted(range(len(contraction.results)), key=lambda term: self._homes[contraction.results[term]])
