@@ -53,6 +53,7 @@ nav:
       - models.md
       - saving.md
       - engines.md
+      - wide.md
       - migrating.md
   - Reference:
       - reference/README.md

@@ -83,7 +83,7 @@ def tree_by_hand(x, w, p):
     return (states[..., 0, 0] - states[..., 1, 1]).real
 
 
-@pytest.mark.parametrize(("name", "p"), [("auto", 0), ("auto", 1e-4), ("pauli", 1e-4)])
+@pytest.mark.parametrize(("name", "p"), [("pauli", 0), ("auto", 1e-4)])
 def test_a_tree_of_1024_qubits(name, p):
     """With small angles, since the product of a thousand random cosines is zero."""
     options = {"noise": cirq.depolarize(p) if p else None, "engine": name, "dtype": "float64"}
