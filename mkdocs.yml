@@ -54,6 +54,7 @@ nav:
       - saving.md
       - engines.md
       - wide.md
+      - propagation.md
       - migrating.md
   - Reference:
       - reference/README.md

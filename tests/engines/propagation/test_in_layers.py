@@ -126,3 +126,12 @@ def test_a_nan_stays_in_its_row_and_an_empty_batch_runs():
 def test_refusals(action, message):
     with pytest.raises(ValueError, match=message):
         action()
+
+
+def test_the_choice_of_strings_stays_what_saved_models_were_trained_with():
+    """A file holds only the limits. These outputs, up to 0.1 from the exact ones, are those of format 2."""
+    layer = QENN("sim14", noise=cirq.amplitude_damp(0.01), engine=PauliPropagation(3, 20))
+    layer.build((1, 4))
+    layer.kernel.assign(np.cos(np.arange(32)))
+    outputs = layer(np.array([[0.1, 0.7, 1.3, 1.9]]))
+    np.testing.assert_allclose(outputs, [[0.614146, 0.451118, 0.100187, -0.555203]], atol=1e-5)
