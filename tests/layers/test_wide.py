@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tests.oracle import Case, assert_case, expectations, step_of
 from tfqnn import noise
-from tfqnn.circuits import circuit_from_config
+from tfqnn.circuits import circuit_from_config, limits
 from tfqnn.compiler import cones
 from tfqnn.engines import plan, selection
 from tfqnn.engines.machine import Machine
@@ -164,6 +164,13 @@ def test_a_refusal_names_what_would_help(monkeypatch, make, shape, remedy):
     limit_memory(monkeypatch, 2**28)
     with pytest.raises(ValueError, match=f"too large.*{remedy}"):
         make().build(shape)
+
+
+def test_a_channel_on_every_qubit_of_a_long_staircase_is_refused_before_it_is_applied(monkeypatch):
+    monkeypatch.setattr(cirq.ConstantQubitNoiseModel, "noisy_moments", None)
+    monkeypatch.setattr(limits, "MAX_OPERATIONS", 1000)
+    with pytest.raises(ValueError, match="at most 1,000 operations"):
+        PQC("qaoa", noise=cirq.depolarize(0.01)).build((None, 40))
 
 
 def test_a_step_of_many_minutes_is_announced(monkeypatch):

@@ -221,9 +221,7 @@ def test_a_nan_stays_in_its_row(monkeypatch, method):
     assert np.isnan(layer(x)).any(axis=1).tolist() == [False, True, False, True, False]
 
 
-def test_memory_does_not_grow_with_depth(monkeypatch):
-    monkeypatch.setattr(plans, "plan_native_network", lambda *_: None)  # which would win at the lesser depth
-
+def test_memory_does_not_grow_with_depth():
     def bytes_of(depth):
         layer = tfqnn.layers.QENN("sim14", depth, engine="native")
         layer.build((4, 18))

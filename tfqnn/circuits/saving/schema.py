@@ -13,7 +13,7 @@ import cirq
 
 from tfqnn.circuits.assembly import Template
 from tfqnn.circuits.limits import MAX_OPERATIONS, MAX_QUBITS
-from tfqnn.circuits.saving.gate_table import is_plain
+from tfqnn.circuits.saving.gate_table import ROWS_BY_CLASS, is_plain
 from tfqnn.circuits.saving.operations import MomentLoader, load_qubit_indices, save_moments
 from tfqnn.circuits.saving.qubits import load_qubit, save_qubit
 from tfqnn.circuits.saving.values import expect, expect_list, expect_number
@@ -49,7 +49,18 @@ def circuit_to_config(circuit: cirq.AbstractCircuit) -> dict[str, Any]:
 
 def check_savable(circuit: cirq.AbstractCircuit, what: str = "the circuit") -> None:
     """Raises where `circuit_to_config` would, but sooner: it only tries the operations that could fail."""
-    doubtful = [[op for op in moment if not is_plain(op)] for moment in circuit]
+    tried: dict[tuple[int, tuple[type, ...]], cirq.Gate | None] = {}  # keeps each gate, so that its id stays its own
+
+    def could_fail(op: cirq.Operation) -> bool:
+        """Noise puts one gate on every qubit of every moment, and it saves alike on all of them."""
+        gate = op.gate
+        if type(gate) not in ROWS_BY_CLASS or any(isinstance(tag, str) for tag in op.tags):
+            return True
+        is_new = (key := (id(gate), tuple(map(type, op.tags)))) not in tried
+        tried[key] = gate
+        return is_new and not is_plain(op)
+
+    doubtful = [list(filter(could_fail, moment)) for moment in circuit]
     rest = [cirq.Moment.from_ops(*ops) for ops, moment in zip(doubtful, circuit, strict=True) if ops or not moment]
     with _explained(f"save {what}"):
         config = _save_circuit(cirq.Circuit.from_moments(*rest), sorted(circuit.all_qubits()))

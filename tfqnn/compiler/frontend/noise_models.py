@@ -11,6 +11,7 @@ import cirq
 from tfqnn.checks import shortened
 from tfqnn.circuits.cirq_internals import device_properties
 from tfqnn.circuits.decomposition import TO_Z
+from tfqnn.circuits.limits import check_size
 from tfqnn.circuits.measurements import Terminal
 from tfqnn.compiler.frontend.measuring.terminal import misreadings
 from tfqnn.compiler.frontend.rewriting import Translator
@@ -60,6 +61,8 @@ def in_device_gates(circuit: cirq.Circuit, noise: cirq.NoiseModel, qubits: Seque
 
 def with_noise(circuit: cirq.Circuit, noise: cirq.NoiseModel, qubits: Sequence[cirq.Qid]) -> cirq.Circuit:
     """As `circuit.with_noise`, but qubits that no gate touches get noise too."""
+    if isinstance(noise, cirq.ConstantQubitNoiseModel):
+        check_size(len(circuit) * len(qubits))  # before Cirq makes them all
     noisy = cirq.Circuit()
     for moment in noise.noisy_moments(circuit, qubits):
         noisy += cirq.Circuit(moment)
