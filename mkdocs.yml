@@ -75,4 +75,10 @@ nav:
   - The project:
       - architecture.md
       - benchmarks.md
+  - Results:
       - results.md
+      - results/dou.md
+      - results/bowles.md
+      - results/qian.md
+      - results/tuned.md
+      - results/running.md

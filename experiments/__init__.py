@@ -1,1 +1,1 @@
-"""The studies of Qian et al. and Dou et al., and benchmarks. See docs/results.md."""
+"""The studies of Qian et al., Dou et al. and Bowles et al., and benchmarks. See docs/results.md."""

@@ -1,6 +1,7 @@
-"""`python -m experiments list | run NAME... | report`. See docs/results.md."""
+"""`python -m experiments list | run NAME... | report`. See docs/results/running.md."""
 
 import argparse
+import fnmatch
 import importlib
 import math
 import os
@@ -36,8 +37,9 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("list", parents=[common], help="show the studies, and how many of their runs are done")
     run = commands.add_parser("run", parents=[common], help="compute the runs that have no row yet")
-    run.add_argument("names", nargs="+", metavar="NAME", help="studies, or `all`")
+    run.add_argument("names", nargs="+", metavar="NAME", help="studies, patterns such as `dou-*`, or `all`")
     run.add_argument("--mnist", type=Path, metavar="PATH", help="a local mnist.npz, in place of Keras's download")
+    run.add_argument("--bowles", type=Path, metavar="PATH", help="the .npz file with the data of Bowles et al.")
     run.add_argument("--shard", type=_shard, metavar="I/N", help="do one of N parts, on one thread")
     run.add_argument("--minutes", type=float, default=math.inf, metavar="M", help="start no run after this long")
     commands.add_parser("report", parents=[common], help="write the figures and tables from the stored rows")
@@ -51,11 +53,31 @@ def _list(studies: dict[str, Study], workspace: Workspace) -> None:
         print(f"{name:<{width}} {sum(run.name in rows for run in runs):>4}/{len(runs):<4} {study.summary}")
 
 
+def _chosen(studies: dict[str, Study], arguments: argparse.Namespace, parser: argparse.ArgumentParser) -> list[Study]:
+    """The studies that `run` names, once their data is known to be there."""
+    chosen: dict[str, Study] = {}
+    for pattern in arguments.names:
+        if not (names := fnmatch.filter(studies, "*" if pattern == "all" else pattern)):
+            parser.error(f"there is no study named {pattern!r}. Choose from: all, {', '.join(studies)}")
+        chosen |= {name: studies[name] for name in names}
+    for option in ("mnist", "bowles"):
+        if (path := getattr(arguments, option)) and not path.is_file():
+            parser.error(f"--{option} must be a file. Received: {path}")
+    lacking = [name for name, study in chosen.items() if any(c.settings.get("task") == "bowles" for c in study.cells)]
+    if lacking and not (arguments.bowles or arguments.quick):
+        if "all" not in arguments.names:
+            parser.error(f"{lacking[0]} needs the data of Bowles et al. Give its file as --bowles.")
+        print(f"Without --bowles, these studies are left out: {', '.join(lacking)}", file=sys.stderr)
+        return [study for name, study in chosen.items() if name not in lacking]
+    return list(chosen.values())
+
+
 def _run(studies: list[Study], workspace: Workspace, arguments: argparse.Namespace, may_restart: bool) -> int:
     start = time.monotonic()
     deadline = start + 60 * arguments.minutes
     restart_at = start + _PROCESS_SECONDS if may_restart else math.inf
-    outcome = execute(schedule(studies, arguments.shard or (1, 1)), workspace, arguments.mnist, deadline, restart_at)
+    runs = schedule(studies, arguments.shard or (1, 1))
+    outcome = execute(runs, workspace, arguments.mnist, deadline, restart_at, arguments.bowles)
     if outcome.wants_restart:
         minutes_left = (deadline - time.monotonic()) / 60
         os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:], f"--minutes={minutes_left}"])
@@ -88,12 +110,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         write_report(studies, workspace)
         print(f"Wrote {workspace.page}")
     else:
-        if unknown := [name for name in arguments.names if name not in (*studies, "all")]:
-            parser.error(f"there is no study named {unknown[0]!r}. Choose from: all, {', '.join(studies)}")
-        if arguments.mnist and not arguments.mnist.is_file():
-            parser.error(f"--mnist must be a file. Received: {arguments.mnist}")
-        names = studies if "all" in arguments.names else arguments.names
-        return _run([studies[name] for name in names], workspace, arguments, may_restart=argv is None)
+        return _run(_chosen(studies, arguments, parser), workspace, arguments, may_restart=argv is None)
     return 0
 
 

@@ -8,6 +8,10 @@ def table(headings: Sequence[str], lines: Iterable[Sequence[object]]) -> str:
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in [headings, ["---"] * len(headings), *lines])
 
 
+def has_section(page: str, name: str) -> bool:
+    return f"<!-- begin {name} -->" in page
+
+
 def with_section(page: str, name: str, content: str) -> str:
     """Replaces what lies between `<!-- begin NAME -->` and `<!-- end NAME -->`, or else adds a section at the end."""
     begin, end = f"<!-- begin {name} -->", f"<!-- end {name} -->"

@@ -51,14 +51,14 @@ def _claim(lock: Path) -> Iterator[bool]:
 def _compute(run: Run, context: Context) -> Row:
     task = TASKS[run.settings.get("task", "train")]  # before the clock starts, as this may import TensorFlow
     context.checkpoints.mkdir(exist_ok=True)
-    start = time.monotonic()
+    start = time.process_time()
     results = task(run.settings, context)
-    results["seconds"] = time.monotonic() - start + results.pop("seconds_before_resuming", 0.0)
+    results["seconds"] = time.process_time() - start + results.pop("seconds_before_resuming", 0.0)
     return {"run": run.name, "settings": run.settings, "results": rounded(results)}
 
 
 def _describe(run: Run) -> str:
-    shown = ("task", "model", "model_args", "data", "seed")
+    shown = ("task", "model", "model_args", "data", "features", "seed")
     return " ".join([run.name, *(f"{key}={run.settings[key]}" for key in shown if key in run.settings)])
 
 
@@ -68,6 +68,7 @@ def execute(
     mnist: Path | None = None,
     deadline: float = math.inf,
     restart_at: float = math.inf,
+    bowles: Path | None = None,
 ) -> Outcome:
     """Runs and stores each run that is neither done nor claimed by another process.
 
@@ -91,7 +92,7 @@ def execute(
             print(f"[{position}/{len(pending)}] {_describe(run)}", flush=True)
             needed = rows[run.needs.name]["results"] if run.needs else None
             try:
-                row = _compute(run, Context(folder, workspace.saved_models, mnist, needed))
+                row = _compute(run, Context(folder, workspace.saved_models, mnist, needed, bowles))
             except Exception:
                 traceback.print_exc()
                 outcome.failed += 1
@@ -99,5 +100,5 @@ def execute(
             append_row(workspace.rows, row)
             shutil.rmtree(folder)
             outcome.done += 1
-            print(f"  done in {row['results']['seconds']:.1f} s", flush=True)
+            print(f"  done in {row['results']['seconds']:.1f} CPU s", flush=True)
     return outcome

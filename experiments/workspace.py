@@ -48,9 +48,11 @@ class Context:
         saved_models: The folder for trained models.
         mnist: A local `mnist.npz`, or `None` for Keras's download.
         needed: The results of the run that this one needs.
+        bowles: The file with the data of Bowles et al.
     """
 
     checkpoints: Path
     saved_models: Path
     mnist: Path | None = None
     needed: dict[str, Any] | None = None
+    bowles: Path | None = None

@@ -37,13 +37,12 @@ def progress_table(studies: Mapping[str, Study], rows: Mapping[str, Row]) -> str
 def saved_models_table(studies: Mapping[str, Study], rows: Mapping[str, Row]) -> str:
     """Each file with the score of the one run that wrote it, which is seed 0."""
     lines: dict[str, list[str]] = {}
-    accuracy = METRICS["test"]
     for name, study in studies.items():
         for cell in study.cells:
             if stem := cell.settings.get("save"):
                 results = stored(cell, 1, rows)
                 files = results[0]["saved"] if results else [f"{stem}.keras"]
-                score = f"{accuracy.read(results[0]):.2f}" if results else _NOT_RUN
+                score = f"{100 * (results[0].get('full_test') or results[0]['test']):.2f}" if results else _NOT_RUN
                 command = f"`python -m experiments run {name}`"
                 lines.setdefault(stem, [", ".join(f"`{file}`" for file in files), command, score])
-    return markdown.table(["File", "Command", accuracy.heading], lines.values())
+    return markdown.table(["File", "Command", METRICS["test"].heading], lines.values())

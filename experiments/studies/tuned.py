@@ -3,7 +3,7 @@
 from typing import Any
 
 from experiments.registry import STUDIES
-from experiments.studies import dou, qian
+from experiments.studies import dou_trials, qian
 from experiments.study import Cell, Plot, Settings, Study, stage
 
 
@@ -55,13 +55,18 @@ def _wine() -> Study:
 
 def _mnist(label: str, target: str, model: str, save: str, space: Settings) -> Study:
     # One layer read by the mean of its Zs has a short closed form, so width costs far less than depth.
-    circuit = {"depth": 1, "readout": "mean"}
+    circuit = {"depth": 1, "readout": "mean", **dou_trials.UNSCALED[label]}
     shared = {"model": model, "model_args": circuit, "data": "mnist", "shift": 1, "long": True}
     space = {"ansatz": ["qaoa", "sim12"], **space}
     search = {"space": space, "trials": 8, "split": [3000, 2000], "stages": [stage(3, 50), stage(1, 50, 0.25)]}
     final = {"stages": [stage(3, 50), stage(2, 50, 0.5), *(stage(1, 50, decay) for decay in (0.25, 0.1, 0.03))]}
     tiny = _quick({"ansatz": ["qaoa"], "learning_rate": [0.01]})
-    quick = {**dou.QUICK, **tiny, "data_args": {"samples": 120}, "model_args": {**circuit, **dou.QUICK_SHAPE}}
+    quick = {
+        **dou_trials.QUICK,
+        **tiny,
+        "data_args": {"samples": 120},
+        "model_args": {**circuit, **dou_trials.QUICK_SHAPE},
+    }
     cells = [_searched(label, target, shared, search, final | {"save": save}, quick)]
     metrics = ("weights", "train", "error", "chosen", "search_time")
     plots = [Plot("curves", ["Model"])]

@@ -1,5 +1,5 @@
 """The work of a run. Importing this package registers the tasks, models and datasets, and loads TensorFlow."""
 
-from experiments.tasks import datasets, models, search, train
+from experiments.tasks import bowles, datasets, models, search, train
 
-__all__ = ["datasets", "models", "search", "train"]
+__all__ = ["bowles", "datasets", "models", "search", "train"]

@@ -46,6 +46,17 @@ def mnist(seed: int, mnist_path: Path | None, paper: str | None = None, full_tes
     return (*parts, tfqnn.datasets.mnist(mnist_path)[1]) if full_test else parts
 
 
+@DATASETS.register("mnist_validation")
+@lru_cache(maxsize=1)
+def mnist_validation(seed: int, mnist_path: Path | None, samples: int) -> Parts:
+    """Dou et al.'s 6,000 training images and, in place of a test set, others of MNIST's training images."""
+    train, (x, y) = tfqnn.datasets.mnist(mnist_path, paper="dou", seed=seed)[0], tfqnn.datasets.mnist(mnist_path)[0]
+    trained_on = {image.tobytes() for image in train[0]}
+    others = [row for row, image in enumerate(x) if image.tobytes() not in trained_on]
+    chosen = np.random.default_rng(seed).choice(others, samples, replace=False)
+    return train, (x[chosen], y[chosen])
+
+
 @DATASETS.register("digits")
 def digits(seed: int, mnist_path: Path | None, samples: int, full_test: bool = False) -> Parts:
     """Stands in for MNIST under `--quick`."""

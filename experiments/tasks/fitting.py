@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -29,13 +29,16 @@ class Recorder(keras.callbacks.Callback):
         self.step_seconds: list[float] = []
         self.seconds_before_resuming = 0.0
         self.stage: Stage
-        self._start = time.monotonic()
+        self._start = time.process_time()
 
     def resume(self, model: keras.Model) -> None:
         if self._checkpoint and self._checkpoint.exists():
             progress = checkpoints.restore(self._checkpoint, model)
             self.curves, self.step_seconds = progress["curves"], progress["step_seconds"]
             self.seconds_before_resuming = progress["seconds"]
+
+    def results(self) -> dict[str, Any]:
+        return {"curves": self.curves, "seconds_before_resuming": self.seconds_before_resuming}
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._period_start = time.monotonic()
@@ -48,7 +51,7 @@ class Recorder(keras.callbacks.Callback):
         for name, value in point.items():
             self.curves[name].append(value)
         if self._checkpoint:
-            seconds = self.seconds_before_resuming + time.monotonic() - self._start
+            seconds = self.seconds_before_resuming + time.process_time() - self._start
             progress = {"curves": self.curves, "step_seconds": self.step_seconds, "seconds": seconds}
             checkpoints.save(self._checkpoint, self.model, progress)
             print(f"  epoch {point['epoch']:g}: loss {point['loss']:.4f} after {seconds:.0f} s", flush=True)
@@ -60,13 +63,23 @@ def _gains_from_xla(layer: keras.Layer) -> bool:
     return layer.supports_jit and not (is_quantum and isinstance(layer.options.gradient, tfqnn.NaturalGradient))
 
 
+def _smoothed_crossentropy(smoothing: float) -> Callable[[Any, Any], Any]:
+    """Keras smooths only one-hot labels."""
+
+    def loss(labels: Any, probabilities: Any) -> Any:
+        one_hot = keras.ops.one_hot(keras.ops.cast(labels, "int32"), probabilities.shape[-1])
+        return keras.losses.categorical_crossentropy(one_hot, probabilities, label_smoothing=smoothing)
+
+    return loss
+
+
 def _compile(model: keras.Model, settings: Settings, stages: list[Stage], loss: str) -> None:
     # The steps of a long run are large products, which XLA slows down, and one at a time they heed Ctrl-C.
     is_small = not settings.get("long")
     steps = sum(math.prod(stage.indices.shape[:2]) for stage in stages)
     model.compile(
         keras.optimizers.get(settings["optimizer"]),
-        loss,
+        _smoothed_crossentropy(smoothing) if (smoothing := settings.get("label_smoothing")) else loss,
         jit_compile=is_small and steps >= _STEPS_WORTH_XLA and all(map(_gains_from_xla, model.layers)),
         steps_per_execution=math.gcd(*(stage.indices.shape[1] for stage in stages)) if is_small else 1,
     )

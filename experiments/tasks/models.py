@@ -66,12 +66,31 @@ def _qian(
     return _with_weighted_sum(x, model.layers) if readout == "weighted" else model
 
 
+def _patch_observable(readout: str, count: int) -> Any:
+    """A name from the table, or else one Pauli on one qubit, such as "Z4"."""
+    qubits, zs = cirq.LineQubit.range(count), _each_z(count)
+    named = {
+        "product": math.prod(zs),
+        "mean": _mean_z(count),
+        "mean X": sum(map(cirq.X, qubits)) / count,
+        "mean ZZ": sum(zs[index - 1] * zs[index] for index in range(count)) / count,
+    }
+    return named[readout] if readout in named else getattr(cirq, readout[0])(qubits[int(readout[1:])])
+
+
 def _dou(
     network: Callable[..., keras.Sequential], x: np.ndarray, seed: int, readout: str | None = None, **options: Any
 ) -> keras.Model:
-    qubits = options.get("kernel_size", 3) ** 2
-    observable = {None: None, "mean": _mean_z(qubits), "product": math.prod(_each_z(qubits))}[readout]
-    return network(x.shape[1:], observable=observable, seed=seed, **_options(**options))
+    """An activation may be named from `tfqnn.activations`. `bias` and ±`spread` are where the weights start."""
+    if readout:
+        options["observable"] = _patch_observable(readout, options.get("kernel_size", 3) ** 2)
+    for name in {"activation", "last_activation"} & set(options):
+        options[name] = getattr(tfqnn.activations, options[name], options[name])
+    if "bias" in options:
+        options["bias_initializer"] = keras.initializers.Constant(options.pop("bias"))
+    if spread := options.pop("spread", None):
+        options["kernel_initializer"] = keras.initializers.RandomUniform(-spread, spread, seed=seed)
+    return network(x.shape[1:], seed=seed, **_options(**options))
 
 
 MODELS.add("qnnn", partial(_qian, tfqnn.models.qnnn))

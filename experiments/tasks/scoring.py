@@ -22,12 +22,14 @@ class Scorer:
         return np.concatenate([self._forward(x[start : start + _CHUNK]) for start in range(0, len(x), _CHUNK)])
 
     def accuracy(self, samples: Samples) -> float:
-        x, y = samples
-        outputs = self.outputs(x)
+        return self._accuracy(self.outputs(samples[0]), samples[1])
+
+    def validation(self, samples: Samples) -> dict[str, float]:
+        outputs, y = self.outputs(samples[0]), samples[1]
+        loss = np.mean(keras.losses.get(self.loss_name)(y[:, None], outputs))
+        return {"val_loss": float(loss), "val_accuracy": self._accuracy(outputs, y)}
+
+    def _accuracy(self, outputs: np.ndarray, y: np.ndarray) -> float:
         # Few shots often average to exactly 0, whose sign would match neither label.
         predictions = np.where(outputs[:, 0] > 0, 1, -1) if self._is_binary else outputs.argmax(-1)
         return float(np.mean(predictions == y))
-
-    def loss(self, samples: Samples) -> float:
-        x, y = samples
-        return float(np.mean(keras.losses.get(self.loss_name)(y[:, None], self.outputs(x))))

@@ -47,14 +47,14 @@ class _Search(keras_tuner.RandomSearch):
         )
 
     def run_trial(self, trial: Any, **search_arguments: Any) -> dict[str, float]:
-        start = time.monotonic()
+        start = time.process_time()
         settings = with_choices(self._settings, _choices(trial))
         model = models.build(settings, self._train[0])
         scorer = Scorer(model)
         fit(model, settings, self._train, scorer, watched={})
-        scores = {"val_loss": scorer.loss(self._validation), "val_accuracy": scorer.accuracy(self._validation)}
+        scores = scorer.validation(self._validation)
         print(f"  trial {_choices(trial)}: validation loss {scores['val_loss']:.4f}", flush=True)
-        return scores | {"seconds": time.monotonic() - start}
+        return scores | {"seconds": time.process_time() - start}
 
     def finished(self) -> list[dict[str, Any]]:
         """The completed trials, best first."""

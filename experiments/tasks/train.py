@@ -3,6 +3,8 @@
 import statistics
 from typing import Any
 
+import keras
+
 import tfqnn
 from experiments.registry import TASKS
 from experiments.study import Settings
@@ -18,7 +20,7 @@ _WATCHED_ROWS = 500
 
 @TASKS.register("train")
 def train(settings: Settings, context: Context) -> dict[str, Any]:
-    """Trains with the settings that docs/results.md lists, and with the choices of a search if the run needs one."""
+    """Trains with the settings that docs/results/running.md lists, and with the choices of a search that it needs."""
     results: dict[str, Any] = {}
     if context.needed:
         settings = with_choices(settings, context.needed["chosen"])
@@ -39,9 +41,31 @@ def train(settings: Settings, context: Context) -> dict[str, Any]:
         "weights": sum(variable.numpy().size for variable in model.trainable_variables),
         # The first period includes the tracing.
         "step_seconds": statistics.median(recorder.step_seconds[1:] or recorder.step_seconds),
-        "curves": recorder.curves,
-        "seconds_before_resuming": recorder.seconds_before_resuming,
+        **recorder.results(),
     }
+
+
+@TASKS.register("validate")
+def validate(settings: Settings, context: Context) -> dict[str, Any]:
+    """A trial of some settings, on a dataset whose second part is for validation."""
+    (x, y), validation = datasets.load(settings, context.mnist)
+    model = models.build(settings, x)
+    scorer = Scorer(model)
+    recorder = fit(model, settings, (x, y), scorer, {}, context.checkpoints / "state.npz")
+    return scorer.validation(validation) | recorder.results()
+
+
+@TASKS.register("fine_tune")
+def fine_tune(settings: Settings, context: Context) -> dict[str, Any]:
+    """Tests the model that the needed run saved under melbourne's noise, trains it there, and tests it again."""
+    assert context.needed, "a cell of this task must need a run that saves its model"
+    train, *_, test = datasets.load(settings, context.mnist)
+    ideal = keras.saving.load_model(context.saved_models / context.needed["saved"][0])
+    model = tfqnn.reconfigure(ideal, noise=tfqnn.noise.melbourne())
+    scorer = Scorer(model)
+    results = {"ideal": Scorer(ideal).accuracy(test), "noisy": scorer.accuracy(test)}
+    recorder = fit(model, settings, train, scorer, {}, context.checkpoints / "state.npz")
+    return results | {"fine_tuned": scorer.accuracy(test)} | recorder.results()
 
 
 @TASKS.register("train_ansatz")

@@ -1,6 +1,7 @@
 import fcntl
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+import tfqnn
 from experiments import __main__ as cli
 from experiments.registry import DATASETS, MODELS, STUDIES, TASKS
 from experiments.report.tables import study_table
@@ -19,6 +21,7 @@ from experiments.store import append_row, read_rows
 from experiments.study import Cell, Run, Study, stage
 from experiments.tasks import checkpoints
 from experiments.tasks.batches import plan_stages
+from experiments.tasks.fitting import fit
 from experiments.tasks.scoring import Scorer
 from experiments.workspace import ROOT, Context, Workspace
 
@@ -112,6 +115,8 @@ def test_a_run_that_another_process_holds_is_skipped_with_the_run_that_needs_it(
         (["run", "nothing"], "no study named 'nothing'"),
         (["run", "nothing", "--shard=0/2"], "I from 1 to N"),
         (["run", "all", "--minutes=0", "--mnist=missing.npz"], "--mnist must be a file"),
+        (["run", "bowles-*"], "bowles-iqp-kernel needs the data of Bowles et al."),
+        (["run", "bowles-svc", "--bowles=missing.npz"], "--bowles must be a file"),
         (["list", "--quick", f"--results={Workspace().results}"], "would replace the published"),
     ],
 )
@@ -131,7 +136,8 @@ def test_the_studies_share_their_baselines_and_each_saved_model_has_one_run():
     studies = STUDIES.all()
     assert len(schedule([studies["qian-true-labels"], studies["qian-batch-size"]])) == 170 + 240 - 40
     saves = [run.settings.get("save") for run in schedule(studies.values()) if run.settings["seed"] == 0]
-    expected = ["mnist_qfe", "mnist_qfe_gap", "wine_pqc", "wine_pqc_noisy", "wine_qenn", "wine_qnnn"]
+    expected = ["dou_model_1", "dou_model_2", "mnist_qfe", "mnist_qfe_gap"]
+    expected += ["wine_pqc", "wine_pqc_noisy", "wine_qenn", "wine_qnnn"]
     assert sorted(filter(None, saves)) == expected
 
 
@@ -155,9 +161,10 @@ def test_every_pass_sees_each_row_of_its_stage_once():
 def test_scores_of_labels_and_of_classes():
     binary, classes = (Scorer(keras.Sequential([keras.Input((n,)), keras.layers.Identity()])) for n in (1, 2))
     samples = np.float32([[0.5], [0.0], [-1.0], [1.0]]), np.float32([1, -1, 1, 1])
-    assert (binary.accuracy(samples), binary.loss(samples)) == (0.75, (0.25 + 1 + 4) / 4)
+    assert binary.validation(samples) == {"val_accuracy": 0.75, "val_loss": (0.25 + 1 + 4) / 4}
     samples = np.float32([[0.2, 0.8], [0.6, 0.4]]), np.array([1, 1])
-    assert (classes.accuracy(samples), classes.loss(samples)) == (0.5, pytest.approx(-np.log(0.32) / 2))
+    assert classes.validation(samples) == {"val_accuracy": 0.5, "val_loss": pytest.approx(-np.log(0.32) / 2)}
+    assert classes.accuracy(samples) == 0.5
 
 
 def test_an_interrupted_long_run_continues_as_if_unbroken(tmp_path, monkeypatch):
@@ -192,6 +199,35 @@ def test_a_search_chooses_without_a_test_set_and_keeps_its_trials(tmp_path):
     assert again["trials"] == first["trials"]
 
 
+def test_validation_images_are_training_images_outside_the_6000(tmp_path):
+    # An image's first two pixels hold its number, and the test images are white.
+    numbers, x = np.arange(6500), np.zeros((6500, 28, 28), "uint8")
+    x[:, 0, 0], x[:, 0, 1] = divmod(numbers, 100)
+    white = np.full((600, 28, 28), 255, "uint8")
+    np.savez(tmp_path / "m.npz", x_train=x, y_train=numbers % 10, x_test=white, y_test=numbers[:600] % 10)
+    train, (images, labels) = DATASETS["mnist_validation"](1, tmp_path / "m.npz", samples=500)
+    np.testing.assert_array_equal(train[0], DATASETS["mnist"](1, tmp_path / "m.npz", paper="dou")[0][0])
+    trained_on, held_out = (100 * part[:, 0, 0, 0] + part[:, 0, 1, 0] for part in (train[0], images))
+    assert sorted([*trained_on, *held_out]) == numbers.tolist() and (held_out % 10 == labels).all()
+
+
+def test_label_smoothing_spreads_its_share_over_all_classes():
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(2, use_bias=False, kernel_initializer="identity")])
+    settings = {"seed": 0, "optimizer": "sgd", "learning_rate": 0.0, "label_smoothing": 0.2, "stages": [stage(1, 2)]}
+    samples = np.float32([[0.2, 0.8], [0.6, 0.4]]), np.array([1, 0])
+    (loss,) = fit(model, settings, samples, Scorer(model), {}).curves["loss"]
+    assert loss == pytest.approx(-(0.9 * np.log(0.8 * 0.6) + 0.1 * np.log(0.2 * 0.4)) / 2)
+
+
+@pytest.mark.parametrize("cell", STUDIES["dou-models"].cells, ids=lambda cell: cell.labels["Model"])
+def test_the_chosen_settings_are_the_defaults_of_the_library(cell):
+    x = np.random.default_rng(0).uniform(0, 255, (1, 14, 14, 1)).astype("float32")
+    shallow = {} if cell.settings["model"] == "cnn" else {"depth": 1}
+    chosen = MODELS[cell.settings["model"]](x, 0, **cell.settings["model_args"], **shallow)
+    default = getattr(tfqnn.models, cell.settings["model"])(x.shape[1:], seed=0, **shallow)
+    np.testing.assert_allclose(np.log(chosen(x)), np.log(default(x)), atol=1e-4)
+
+
 def test_names_are_checked():
     with pytest.raises(LookupError, match=r"no model named 'qnn'.*qnnn"):
         MODELS["qnn"]
@@ -217,8 +253,10 @@ def test_every_study_runs_and_is_reported_at_a_tiny_size(tmp_path):
     options = ["--quick", f"--results={tmp_path}"]
     assert cli.main(["run", "all", *options]) == 0
     assert cli.main(["report", *options]) == 0
-    page = (tmp_path / "results.md").read_text(encoding="utf-8")
+    page = "".join(path.read_text(encoding="utf-8") for path in tmp_path.rglob("*.md"))
     assert "not run" not in page
+    for path in tmp_path.rglob("*.md"):
+        assert all((path.parent / figure).exists() for figure in re.findall(r"\((\S+\.png)\)", path.read_text("utf-8")))
     for name, study in STUDIES.all().items():
         assert "| 1/1 |" in page.split(f"<!-- begin {name} -->")[1].split("<!-- end")[0]
         assert len(list(tmp_path.glob(f"figures/{name}-?.png"))) == len(study.plots)

@@ -95,9 +95,9 @@ def test_the_qcnn_filter_is_the_papers_circuit():
 @pytest.mark.parametrize(
     ("build", "shapes"),
     [
-        (models.qfe_dense, [(20, 20, 4), (10, 10, 4), (8, 8, 8), (4, 4, 8), (128,), (120,), (84,), (10,)]),
-        (models.cnn, [(20, 20, 4), (10, 10, 4), (8, 8, 8), (4, 4, 8), (128,), (120,), (84,), (10,)]),
-        (models.qfe_gap, [(20, 20, 4), (10, 10, 4), (8, 8, 8), (6, 6, 10), (10,), (10,)]),
+        (models.qfe_dense, [(20, 20, 16), (10, 10, 16), (8, 8, 32), (4, 4, 32), (512,), (120,), (84,), (10,)]),
+        (models.cnn, [(20, 20, 16), (10, 10, 16), (8, 8, 32), (4, 4, 32), (512,), (120,), (84,), (10,)]),
+        (models.qfe_gap, [(20, 20, 16), (10, 10, 16), (8, 8, 32), (6, 6, 10), (10,), (10,)]),
     ],
 )
 def test_default_image_models_have_the_papers_sizes_and_a_central_crop(build, shapes):
@@ -108,11 +108,28 @@ def test_default_image_models_have_the_papers_sizes_and_a_central_crop(build, sh
     np.testing.assert_allclose(scale(crop(image)), image[:, 3:25, 3:25] / 255 * white, atol=1e-5)
 
 
-def test_model_2_reads_the_mean_of_the_zs():
-    layer = IMAGE_MODELS["qfe_gap"]().layers[-3]
-    patch, mean_z = IMAGES[:1, :2, :2] / 100, sum(map(cirq.Z, Q[:4])) / 4
-    z = sum(expectation(layer.to_circuit(patch[0, :, :, c], c, 1), mean_z, Q[:4]) for c in range(2))
-    np.testing.assert_allclose(layer(patch)[0, 0, 0, 1], 2 * np.pi / (1 + np.exp(-z)), atol=1e-5)
+@pytest.mark.parametrize(
+    ("options", "observable", "factors"),
+    [
+        ({"gain": 3, "last_gain": 10}, cirq.Z(Q[0]), [3 / np.sqrt(2), 10 / np.sqrt(3)]),
+        ({"gain": None, "last_gain": None, "observable": sum(map(cirq.Z, Q)) / 9}, sum(map(cirq.Z, Q)) / 9, [1, 1]),
+    ],
+)
+def test_each_convolution_reads_its_gain_over_the_root_of_its_channels(options, observable, factors):
+    model = models.qfe_gap((8, 8, 2), 2, filters=3, depth=1, activation=None, last_activation=None, seed=0, **options)
+    for layer, factor in zip([model.layers[1], model.layers[3]], factors, strict=True):
+        patch = np.random.default_rng(0).uniform(0, 3, (1, 3, 3, layer.kernel.shape[0]))
+        circuits = [layer.to_circuit(patch[0, :, :, channel], channel, 1) for channel in range(patch.shape[-1])]
+        total = sum(expectation(circuit, observable, Q) for circuit in circuits)
+        np.testing.assert_allclose(layer(patch)[0, 0, 0, 1], factor * total + layer.bias[1], atol=1e-5)
+
+
+@pytest.mark.parametrize(("options", "qubits"), [({}, Q[:4]), ({"encoding": "amplitude"}, Q[:2])])
+def test_model_1_reads_the_mean_of_the_xs_on_whichever_qubits_a_patch_has(options, qubits):
+    layer = models.qfe_dense((3, 3, 1), depth=1, **SMALL, **options).layers[1]
+    patch = IMAGES[:1, :2, :2, :1] / 100
+    mean = expectation(layer.to_circuit(patch[0, :, :, 0], 0, 1), sum(map(cirq.X, qubits)) / len(qubits), qubits)
+    np.testing.assert_allclose(layer(patch)[0, 0, 0, 1], np.tanh(6 * mean), atol=1e-5)
 
 
 @pytest.mark.parametrize("name", IMAGE_MODELS)
@@ -164,6 +181,8 @@ def test_the_seed_fixes_all_weights():
         (lambda: models.qcnn((10, 10)), r"`input_shape` must be \(height, width, channels\)"),
         (lambda: models.qfe_dense(filters=()), "`filters` needs at least 1"),
         (lambda: models.qfe_gap(pixel_max=0), "`pixel_max` must"),
+        (lambda: models.qfe_dense(gain=0), "`gain` must be a positive number"),
+        (lambda: models.qfe_gap(last_gain=np.nan), "`last_gain` must be a positive number"),
         (lambda: models.cnn(classes=1), "`classes` must"),
         (lambda: models.qnnn(0), "`features` must"),
         (lambda: models.qenn(3, scaling=True), "`scaling` must"),

@@ -5,7 +5,8 @@ Each function returns an uncompiled `keras.Sequential`. Image models take raw pi
 """
 
 from tfqnn.models.classical import cnn, mlp
-from tfqnn.models.convolutional import qcnn, qfe_dense, qfe_gap
+from tfqnn.models.convolutional import qcnn
+from tfqnn.models.feature_extraction import qfe_dense, qfe_gap
 from tfqnn.models.regularizers import NormDecay
 from tfqnn.models.tabular import qenn, qnnn
 

@@ -45,7 +45,7 @@ def cnn(
     input_shape: Sequence[int] = (28, 28, 1),
     classes: int = 10,
     *,
-    filters: Widths = (4, 8),
+    filters: Widths = (16, 32),
     units: Widths = (120, 84),
     kernel_size: int = 3,
     pooling: bool = True,
