@@ -36,13 +36,12 @@ docs: .venv-docs/installed
 	.venv-docs/bin/python docs/site/gather.py
 	.venv-docs/bin/zensical build --clean --strict
 
-benchmark: .venv/installed .venv-peers/installed .venv-kernel-peers/installed .release/tfqnn
-	$(BIN)/python -m experiments.benchmarks ratios
-	$(BIN)/python -m experiments.benchmarks survey
-	$(BIN)/python -m experiments.benchmarks growth
-	$(BIN)/python -m experiments.benchmarks loops
-	$(BIN)/python -m experiments.benchmarks features
-	$(BIN)/python -m experiments.benchmarks kernels
+PEERS := .venv-peers/installed .venv-kernel-peers/installed .venv-propagation-peers/installed .release/tfqnn
+
+benchmark: .venv/installed $(PEERS)
+	set -e; for command in ratios survey growth loops features kernels wide trajectories propagation; do \
+		$(BIN)/python -m experiments.benchmarks $$command; \
+	done
 
 .venv/installed: setup.py constraints.txt
 	$(PYTHON) -m venv .venv
@@ -69,6 +68,11 @@ benchmark: .venv/installed .venv-peers/installed .venv-kernel-peers/installed .r
 	$(PYTHON) -m venv .venv-kernel-peers
 	.venv-kernel-peers/bin/pip install qiskit==2.6.3 qiskit-machine-learning==0.9.1 squlearn==0.12.0 qulacs==0.6.14 \
 		pennylane==0.45.1 pennylane-lightning==0.45.0
+	touch $@
+
+.venv-propagation-peers/installed: Makefile
+	$(PYTHON) -m venv .venv-propagation-peers
+	.venv-propagation-peers/bin/pip install pauli-prop==0.2.1 propaq==0.1.8
 	touch $@
 
 # Release 0.3.0, which the benchmark times as it does another library.

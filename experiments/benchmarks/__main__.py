@@ -1,4 +1,4 @@
-"""`python -m experiments.benchmarks ratios | survey | growth | loops | features | kernels | report`, when idle."""
+"""`python -m experiments.benchmarks COMMAND [NAME ...]`, on an idle machine. `report` only rewrites the tables."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from pathlib import Path
 
 from experiments import markdown
 from experiments.benchmarks import growth, kernels, loops, ratios, survey
+from experiments.benchmarks.reach import propagation, trajectories, wide
 from experiments.benchmarks.workers import KERNEL_PYTHON, ROOT, Workers, ask, describe_cpu
 from experiments.store import Row
 
-FOLDER = Path(__file__).parent
-PAGE = ROOT / "docs" / "benchmarks.md"
+FOLDER = Path(__file__).parent / "rows"
 
 
 def _feature(name: str, workers: Workers) -> list[Row]:
@@ -35,13 +35,23 @@ _RUNS = {
     "loops": _loop,
     "features": _feature,
     "kernels": kernels.run,
+    "wide": wide.run,
+    "trajectories": trajectories.run,
+    "propagation": propagation.run,
 }
 
 
 def _choose(command: str, wanted: Sequence[str]) -> list[str]:
     """Workloads are chosen by their names, and the other jobs by phrases in theirs."""
     workloads = {"ratios": list(ratios.CONTESTS), "survey": list(survey.ENTRIES)}
-    jobs = {"growth": list(growth.JOBS), "loops": list(loops.LOOPS), "kernels": list(kernels.JOBS)}
+    modules = {
+        "growth": growth,
+        "kernels": kernels,
+        "wide": wide,
+        "trajectories": trajectories,
+        "propagation": propagation,
+    }
+    jobs = {name: list(module.JOBS) for name, module in modules.items()} | {"loops": list(loops.LOOPS)}
     known = workloads.get(command) or jobs.get(command) or ask("features")
     chosen = []
     for word in wanted:
@@ -92,12 +102,20 @@ def _report() -> None:
         "growth": growth.table(_stored("growth")),
         "loops": loops.table(_stored("loops")),
         "kernels": kernels.table(_stored("kernels")),
+        "trajectory errors": trajectories.error_table(_stored("trajectories")),
+        "trajectory training": trajectories.training_table(_stored("trajectories")),
         "features": markdown.table(["What", "ms, or MiB"], features),
     }
-    page = PAGE.read_text(encoding="utf-8")
-    for name, content in tables.items():
-        page = markdown.with_section(page, name, content)
-    PAGE.write_text(page, encoding="utf-8")
+    pages = {
+        "benchmarks.md": tables,
+        "wide.md": {"wide": wide.table(_stored("wide"))},
+        "propagation.md": {"propagation": propagation.table(_stored("propagation"))},
+    }
+    for page, sections in pages.items():
+        text = (path := ROOT / "docs" / page).read_text(encoding="utf-8")
+        for name, content in sections.items():
+            text = markdown.with_section(text, name, content)
+        path.write_text(text, encoding="utf-8")
 
 
 def main() -> None:

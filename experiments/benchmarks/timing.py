@@ -94,7 +94,7 @@ def time_steps(steps: Steps) -> dict[str, float]:
 
 def find(name: str) -> Any:
     """A function of this package, by its module and name. Each process can import only some of the modules."""
-    module, function = name.split(".")
+    module, function = name.rsplit(".", 1)
     return getattr(importlib.import_module(f"experiments.benchmarks.{module}"), function)
 
 

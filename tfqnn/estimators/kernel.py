@@ -13,6 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tfqnn.checks import check_count
+from tfqnn.engines.table import EngineChoice
 from tfqnn.estimators.sharing import check_same_circuit, frozen, seed_from, shared
 from tfqnn.estimators.training import Weights, check_schedule, redraw_kernel, shuffled_batches
 from tfqnn.kernels import TrainableKernel
@@ -75,7 +76,7 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         epochs: int = 0,
         batch_size: int = 32,
         learning_rate: float = 0.05,
-        engine: str | cirq.Sampler = "auto",
+        engine: EngineChoice = "auto",
         noise: Any = None,
         shots: int | None = None,
         mitigation: Any = None,

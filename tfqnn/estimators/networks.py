@@ -14,6 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tfqnn.checks import check_count, invalid
+from tfqnn.engines.table import EngineChoice
 from tfqnn.estimators.sharing import check_same_circuit, frozen, seed_from, shared
 from tfqnn.estimators.training import Trainer, check_schedule
 from tfqnn.models.networks import tabular_network
@@ -32,7 +33,7 @@ class _QuantumNetwork(BaseEstimator):
         epochs: int = 50,
         batch_size: int = 32,
         learning_rate: float = 0.05,
-        engine: str | cirq.Sampler = "auto",
+        engine: EngineChoice = "auto",
         noise: Any = None,
         shots: int | None = None,
         trajectories: int | None = None,

@@ -15,7 +15,7 @@ from experiments.store import Row, rounded
 
 _COUNTS, _REPEATS = (4, 16, 64, 256), 50
 _TRAINING_TRAJECTORIES, _TEST_TRAJECTORIES, _EPOCHS = 4, 100, 12
-JOBS = {"errors": "trajectories.errors", "training": "trajectories.training"}
+JOBS = {"errors": "reach.trajectories.errors", "training": "reach.trajectories.training"}
 
 
 def _root_mean_square(values: np.ndarray) -> float:

@@ -1,4 +1,4 @@
-"""What Pauli propagation trains, and how wrong it is: `python -m experiments.benchmarks.truncation JOB [MNIST]`.
+"""What Pauli propagation trains, and how wrong it is: `python -m experiments.benchmarks.reach.truncation JOB [MNIST]`.
 
 A job is a key of `MODELS`, which trains a classifier, or of `CIRCUITS`, whose errors are held against the exact engine.
 `MNIST` is a local copy of Keras's `mnist.npz`.

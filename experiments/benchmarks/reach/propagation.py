@@ -1,4 +1,4 @@
-"""Pauli propagation in each library: `python -m experiments.benchmarks.propagation LIBRARY JOB`.
+"""Pauli propagation in each library: `python -m experiments.benchmarks.reach.propagation LIBRARY JOB`.
 
 Each layer of the circuit is RX of a feature and RY of a weight on every qubit, and then ZZ of a weight on a line's even
 and odd pairs. The observable is Z in the middle. The other libraries give no gradient, so the outputs are timed.
@@ -182,7 +182,7 @@ def run(job: str, workers: Workers | None = None, peer_python: Path = PEER_PYTHO
     if not peer_python.exists():
         raise RuntimeError(f"There is no {peer_python}. Run `make .venv-propagation-peers/installed`.")
     found = [
-        ask_with(sys.executable if name == "tfqnn" else str(peer_python), "propagation", name, job)
+        ask_with(sys.executable if name == "tfqnn" else str(peer_python), "reach.propagation", name, job)
         for name, library in LIBRARIES.items()
         if library.serves(JOBS[job])
     ]

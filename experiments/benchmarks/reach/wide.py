@@ -1,4 +1,4 @@
-"""Wide circuits that run exactly: `python -m experiments.benchmarks.wide JOB`. Linux only."""
+"""Wide circuits that run exactly: `python -m experiments.benchmarks.reach.wide JOB`. Linux only."""
 
 from __future__ import annotations
 
@@ -88,9 +88,9 @@ def _fit(job: Job) -> Row:
 
 def run(job: str, workers: Workers) -> list[Row]:
     """Each job gets a fresh process, so that it pays for all that a first layer does."""
-    ask("wide", _JOBS[4].name)  # which leaves the compiled contraction on disk
+    ask("reach.wide", _JOBS[4].name)  # which leaves the compiled contraction on disk
     workers.start("tfqnn")  # and this the other loops
-    return [rounded(ask("wide", job))]
+    return [rounded(ask("reach.wide", job))]
 
 
 def table(rows: Sequence[Row]) -> str:

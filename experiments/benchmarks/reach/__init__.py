@@ -1,0 +1,1 @@
+"""Circuits past one state vector: wide exact ones, trajectories, and Pauli propagation."""
