@@ -49,8 +49,8 @@ def test_hostile_files_are_refused_under_caps_on_memory_and_time(tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from Linux")
 def test_memory_estimates_are_near_the_real_peaks():
-    # Without the threshold, a case could reuse what the allocator has kept from the last one.
-    found = in_fresh_process("memory_peaks", MALLOC_MMAP_THRESHOLD_=str(2**17))
+    # Otherwise a case could reuse what malloc, or the pool that comes with oneDNN, has kept from the last one.
+    found = in_fresh_process("memory_peaks", MALLOC_MMAP_THRESHOLD_=str(2**17), TF_ENABLE_ONEDNN_OPTS="0")
     del found["warm-up"]
     graph = 48 * 2**20  # no estimate counts the graph itself
     assert {name: (e, peak) for name, (e, peak) in found.items() if not e / 3 < peak < 1.5 * e + graph} == {}

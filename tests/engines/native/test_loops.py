@@ -75,8 +75,29 @@ def test_state_vectors_in_several_stages(monkeypatch, tapes, lanes, seed):
 def test_noise_in_several_stages(monkeypatch, tapes, lanes, seed, reads):
     fill_lanes_with(monkeypatch, lanes)
     case = scrambled(LANE_BITS + 3, seed, noisy=True)
-    assert_case(case if reads == "all" else replace(case, observables=case.observables[:1]), engine="native")
+    every_other = cirq.PauliString(dict.fromkeys(cirq.LineQubit.range(0, LANE_BITS + 3, 2), cirq.Z))
+    assert_case(case if reads == "all" else replace(case, observables=[every_other]), engine="native")
     assert len(tapes[0].stages) > 1
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("float64", 1e-13)])
+def test_gradients_stay_exact_where_scaled_turns_meet_idle_lanes(dtype, tolerance):
+    """Near half a turn, a scaled turn is long. That must not magnify the rounding errors of a qubit that is still 0."""
+    qubits, x = cirq.LineQubit.range(WIDE + 3), sympy.symbols(f"x:{WIDE + 3}")
+    rotations = [[cirq.ry(angle)(qubit), cirq.rz(angle / 3)(qubit)] for angle, qubit in zip(x, qubits, strict=True)]
+    chain = [cirq.CNOT(*pair) for pair in pairwise(qubits)]
+    circuit = cirq.Circuit(rotations, chain, cirq.rx(sympy.Symbol("w")).on_each(qubits), chain[::-1], rotations)
+    observables = [cirq.PauliString(dict.fromkeys(qubits, cirq.Z)), *map(cirq.Z, qubits)]
+    native = tfqnn.layers.CircuitLayer(circuit, x, observables, engine="native", dtype=dtype, seed=0)
+    rows = np.random.default_rng(0).uniform(2.2, 3.14, (5, len(x))).astype(dtype)
+    native.build(rows.shape)
+    tensors = tfqnn.layers.CircuitLayer(circuit, x, observables, engine="state_vector", dtype="float64")
+    tensors.build(rows.shape)
+    tensors.kernel.assign(native.kernel.numpy())
+    upstream = np.full((len(rows), len(observables)), 0.1)
+    expected = value_and_gradients(tensors, rows.astype(float), upstream)
+    for found, wanted in zip(value_and_gradients(native, rows, upstream), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, atol=tolerance, rtol=tolerance)
 
 
 def test_strong_noise_is_saved_and_weak_noise_is_undone(tapes):
@@ -224,7 +245,7 @@ def test_a_nan_stays_in_its_row(monkeypatch, method):
 def test_memory_does_not_grow_with_depth():
     def bytes_of(depth):
         layer = tfqnn.layers.QENN("sim14", depth, engine="native")
-        layer.build((4, 18))
+        layer.build((4, 15 + LANE_BITS))  # as many vectors on every CPU, since each gate takes a few too
         return layer.simulation.plan(Workload(4, may_call_python=True)).memory
 
     assert bytes_of(20) < 1.2 * bytes_of(2)

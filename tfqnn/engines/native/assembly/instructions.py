@@ -74,7 +74,7 @@ class Writer:
         self.draws: list[Draw] = []
         self.choices: list[dict[str, int]] = []
         self._known_choices: dict[bytes, list[dict[str, int]]] = {}
-        self._scalable: list[dict[str, int]] = []
+        self._scalable: list[list[dict[str, int]]] = [[]]  # those from one exchange to the next
         self._known_matrices: dict[bytes, tuple[int, int, int, float]] = {}
         self._matrix_rows, self._magnification = 0, 1.0
         self.walk(2**bit for bit in range(_BITS_OF_AN_INDEX))  # at `tables.IN_ORDER`
@@ -161,13 +161,18 @@ class Writer:
             row["turn"] = self._turn(instruction.factors)
         turns_whole_state = instruction.kind == tables.TURN_AMPLITUDES and not instruction.is_controlled
         if turns_whole_state and row["count"] >= _FEWEST_SCALED_PAIRS:
-            self._scalable.append(self.turns[-1])
+            self._scalable[-1].append(self.turns[-1])
         self.instructions.append(row)
 
     def allow_scaling(self) -> None:
-        """Lets the turns that act on the whole state scale it, except that the last restores its length."""
-        for turn in self._scalable:
-            turn["scaling"] = tables.RESTORES_LENGTH if turn is self._scalable[-1] else tables.MAY_SCALE
+        """Lets the turns that act on the whole state scale it. The last, and each before an exchange, restore it.
+
+        Going back, cells whose qubit is still 0 keep their rounding errors, and no turn scales these. An exchange may
+        bring them into the lanes, where they must not meet a state that is shorter than it was.
+        """
+        for turns in self._scalable:
+            for turn in turns:
+                turn["scaling"] = tables.RESTORES_LENGTH if turn is turns[-1] else tables.MAY_SCALE
 
     def add_stage(self, stage: Stage) -> None:
         # What to XOR into a cell's position to flip each bit. A CNOT changes only this, so it costs nothing.
@@ -176,6 +181,7 @@ class Writer:
         for item, others in stage.items:
             if isinstance(item, Exchange):
                 self._add(Instruction(tables.EXCHANGE, cells_of(item.qubits[::-1])), others, flips, tiles * size)
+                self._scalable.append([])
                 flips |= {new: flips.pop(old) for old, new in zip(item.qubits, item.arriving, strict=True)}
                 continue
             for instruction in item.instructions:
