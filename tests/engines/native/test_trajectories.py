@@ -76,7 +76,7 @@ def test_stops_inside_stages_with_qubits_in_the_lanes(monkeypatch):
     monkeypatch.setattr(tuning, "TILE_BYTES", 8 * MACHINE.vector_bytes)
     width = WIDE - 1
     exact = damped_case(width).layer(seed=1)
-    assert_tends_to(exact, np.linspace(-2, 2, width), count=70, rows=20)
+    assert_tends_to(exact, np.linspace(-2, 2, width), count=130, rows=20)
 
 
 @pytest.mark.parametrize("change", ["one thread", "threads share a state", "one checkpoint", "no checkpoint"])
