@@ -1,4 +1,4 @@
-"""Times what has no counterpart in the other libraries: whole `fit` steps, the fold, the toolkit, and peak memory."""
+"""Times what has no counterpart in the other libraries: whole `fit` steps, convolutions, the toolkit, and peak memory."""
 
 from __future__ import annotations
 
@@ -47,11 +47,6 @@ def _convolution_step(shape: tuple[int, ...] = (50, 22, 22, 1), filters: int = 4
     layer = QFEConv2D(filters, 3, seed=0, **options)
     layer.build(shape)
     return time_steps(layer_steps(layer, _uniform(*shape), layer.kernel))["step_ms"]
-
-
-def _fold_per_kernel() -> float:
-    """Few patches, so that the step is nearly all fold; and many kernels, as in a second layer."""
-    return _convolution_step((1, 6, 6, 4), 8, depth=3) / 32
 
 
 def _tuner_trial() -> float:
@@ -146,7 +141,6 @@ FEATURES: dict[str, Callable[[], float]] = {
     "fit step: 12-qubit QENN, batch 32, one device": partial(_fit_step, _twelve_qubits, 32, 40),
     "fit step: the same with a last partial batch": partial(_fit_step, _twelve_qubits, 32, 40, spare=5),
     "fit step: 12-qubit QENN, batch 32, two logical devices": _two_devices,
-    "fold and its gradient, per 9-qubit kernel": _fold_per_kernel,
     "convolution: qaoa, depth 3, routed on melbourne": lambda: _convolution_step(depth=3, noise=melbourne()),
     **{
         f"convolution: {ansatz}, depth {depth}": partial(_convolution_step, ansatz=ansatz, depth=depth)
