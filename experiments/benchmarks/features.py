@@ -1,4 +1,4 @@
-"""Times what has no counterpart in the other libraries: whole `fit` steps, convolutions, the toolkit, and peak memory."""
+"""Times what has no counterpart in the other libraries: whole `fit` steps, the toolkit, and peak memory."""
 
 from __future__ import annotations
 
