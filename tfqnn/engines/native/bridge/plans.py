@@ -7,7 +7,6 @@ from dataclasses import replace
 from enum import Enum, auto
 from functools import partial
 from math import prod
-from weakref import WeakKeyDictionary
 
 import tensorflow as tf
 
@@ -15,7 +14,7 @@ from tfqnn.circuits.expressions import Tree
 from tfqnn.compiler.encodings import split_encodings
 from tfqnn.compiler.frontend.lowering import WIDEST_CHANNEL
 from tfqnn.compiler.passes import rotate_terms_to_z
-from tfqnn.compiler.program import GivenState, Program, Rotation
+from tfqnn.compiler.program import GivenState, Program, Rotation, by_program
 from tfqnn.compiler.readouts import Expectations
 from tfqnn.engines.graph.angles import angles_of
 from tfqnn.engines.graph.tensors import combined
@@ -77,12 +76,13 @@ class _Prepared:
         self.trajectory_runners: dict[tuple[str, int], TrajectoryRunner] = {}
 
 
-_PREPARED: WeakKeyDictionary[Program, _Prepared] = WeakKeyDictionary()
+@by_program
+def _prepared(program: Program) -> _Prepared:
+    return _Prepared(program)
 
 
 def _with_plain_angles(planner: Callable[[_Prepared], Plan], program: Program) -> Plan:
-    if (prepared := _PREPARED.get(program)) is None:
-        prepared = _PREPARED[program] = _Prepared(program)
+    prepared = _prepared(program)
     plan = planner(prepared)
 
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
@@ -95,7 +95,7 @@ def _with_plain_angles(planner: Callable[[_Prepared], Plan], program: Program) -
     return plan.running(run).on_engine("native")
 
 
-def _term_by_term(planner: Callable[[Program], Plan], program: Program) -> Plan:
+def _with_sums(planner: Callable[[Program], Plan], program: Program) -> Plan:
     """Lets a planner that reads each Pauli term apart give sums of them."""
     if not isinstance(program.readout, Expectations):
         return planner(program)
@@ -187,7 +187,7 @@ def _plan_whole(program: Program, work: Workload) -> Plan:
         return from_given_paulis(_plan_whole, program, work)
 
     def quickest(prepared: _Prepared) -> Plan:
-        by_row = _term_by_term(partial(_row_by_row, prepared, work=work), prepared.program)
+        by_row = _with_sums(partial(_row_by_row, prepared, work=work), prepared.program)
         return fastest([by_row, *filter(None, [_folded(prepared.program, work, by_row.cost)])])
 
     return _with_plain_angles(quickest, program)
@@ -206,7 +206,7 @@ def plan_trajectories(program: Program, work: Workload, count: int) -> Plan:
 
     def plan_whole(whole: Program, work: Workload) -> Plan:
         def averaged(prepared: _Prepared) -> Plan:
-            return _term_by_term(partial(_averaged, prepared, work=work, count=count), prepared.program)
+            return _with_sums(partial(_averaged, prepared, work=work, count=count), prepared.program)
 
         return _with_plain_angles(averaged, whole) if whole.is_noisy else _plan_whole(whole, work)
 
