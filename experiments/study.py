@@ -34,6 +34,7 @@ class Cell:
         reference: What the paper's text reports, or the target.
         quick: Settings that replace these under `--quick`. Without them, the cell is left out there.
         needs: A cell that must run first, with the same seed.
+        most_seeds: For a cell that is too slow for all of its study's seeds.
     """
 
     labels: Mapping[str, Any]
@@ -41,6 +42,10 @@ class Cell:
     reference: str = ""
     quick: Settings | None = None
     needs: Cell | None = None
+    most_seeds: int | None = None
+
+    def seeds(self, wanted: int) -> range:
+        return range(min(wanted, self.most_seeds or wanted))
 
     def run(self, seed: int) -> Run:
         return Run({**self.settings, "seed": seed}, self.needs.run(seed) if self.needs else None)
@@ -84,7 +89,7 @@ class Study:
 
     def runs(self) -> list[Run]:
         """Each run once, seed by seed, and after the run that it needs."""
-        runs = [cell.run(seed) for seed in range(self.seeds) for cell in self.cells]
+        runs = [cell.run(seed) for seed in range(self.seeds) for cell in self.cells if seed in cell.seeds(self.seeds)]
         return list({step.name: step for run in runs for step in (run.needs, run) if step}.values())
 
     def shrunk(self) -> Study:

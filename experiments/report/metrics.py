@@ -67,5 +67,5 @@ METRICS = {
 
 def stored(cell: Cell, seeds: int, rows: Mapping[str, Row]) -> list[Results]:
     """The results of the seeds that are done."""
-    names = (cell.run(seed).name for seed in range(seeds))
+    names = (cell.run(seed).name for seed in cell.seeds(seeds))
     return [rows[name]["results"] for name in names if name in rows]

@@ -18,7 +18,7 @@ def study_table(study: Study, rows: Mapping[str, Row]) -> str:
     for cell in study.cells:
         results = stored(cell, study.seeds, rows)
         line = [cell.labels.get(label, "") for label in labels]
-        line.append(f"{len(results)}/{study.seeds}" if results else _NOT_RUN)
+        line.append(f"{len(results)}/{len(cell.seeds(study.seeds))}" if results else _NOT_RUN)
         lines.append([*line, *(metric.summary(results) for metric in metrics), *[cell.reference] * has_references])
     headings = [*labels, "Seeds", *(metric.heading for metric in metrics), *[study.reference] * has_references]
     return markdown.table(headings, lines)

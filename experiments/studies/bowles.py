@@ -27,6 +27,9 @@ MODELS = {
 }
 _WITHOUT_RANDOMNESS = ("iqp-kernel", "svc")
 _MOST_STEPS = {"reuploading": 10_000, "circuit-centric": 10_000, "dressed": 100_000, "iqp-variational": 10_000}
+# These two train a circuit with a qubit for each feature, so each further feature doubles their time.
+_SLOWEST = ("dressed", "iqp-variational")
+_SEEDS_OF_SLOWEST = {13: 3, 14: 3, 15: 1, 16: 1}
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,7 @@ def _cell(model: str, task: str, features: int) -> Cell:
         {"task": "bowles", "model": model, "model_args": arguments, "data": task, "features": features},
         str(PUBLISHED.get((model, task, features), "")),
         quick if (task, features) == ("linearly_separable", 2) else None,
+        most_seeds=_SEEDS_OF_SLOWEST.get(features) if model in _SLOWEST else None,
     )
 
 

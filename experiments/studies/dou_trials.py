@@ -20,6 +20,15 @@ _STARTS: dict[str, Settings] = {
     "model 2": {**_START, **_QUANTUM, "last_gain": 16, "last_activation": "linear", "bias": 0},
     "CNN": {**_START, "learning_rate": 0.01},
 }
+_VALIDATION: dict[str, Any] = {"task": "validate", "data": "mnist_validation", "data_args": {"samples": 2000}}
+_TABLE_1 = [
+    stage(epochs, batch_size, decay, samples=2560)
+    for epochs, batch_size, decay in [(1, 32, 1.0), (2, 32, 0.5), (3, 32, 0.1), (3, 16, 0.05)]
+]
+
+
+def _adam(clipnorm: float | None) -> Settings | str:
+    return {"class_name": "Adam", "config": {"global_clipnorm": clipnorm}} if clipnorm else "adam"
 
 
 def training(
@@ -36,7 +45,7 @@ def training(
     return {
         "model": MODELS[model],
         "model_args": arguments,
-        "optimizer": {"class_name": "Adam", "config": {"global_clipnorm": clipnorm}} if clipnorm else "adam",
+        "optimizer": _adam(clipnorm),
         "learning_rate": learning_rate,
         "label_smoothing": label_smoothing,
         "stages": [stage(1, batch_size, decay) for decay in decays],
@@ -46,8 +55,7 @@ def training(
 
 def _trial(model: str, earlier: Settings | None = None, **further: Any) -> Cell:
     changes = {**(earlier or {}), **further}
-    settings: dict[str, Any] = {"task": "validate", "data": "mnist_validation", "data_args": {"samples": 2000}}
-    settings |= training(model, **{**_STARTS[model], **changes})
+    settings = _VALIDATION | training(model, **{**_STARTS[model], **changes})
     described = ", ".join(f"{name} {value}" for name, value in changes.items())
     quick = {**QUICK, "model_args": QUICK_SHAPE} if (model, changes) == ("CNN", {}) else None
     return Cell({"Model": model, "Changes": described or "none"}, settings, quick=quick)
@@ -111,4 +119,37 @@ _TRIALS = [
     _trial("CNN", _SMOOTH, filters=[16, 32], epochs=12, clipnorm=1, learning_rate=0.004),
 ]
 
-STUDIES.add("dou-trials", Study("Trials on validation images", _TRIALS, 1, ("validation_error", "validation_loss")))
+
+
+def table_1(ansatz: str, depth: int, learning_rate: float, clipnorm: float | None, **arguments: Any) -> Settings:
+    """Model 2 with 4 and 8 filters, on the schedule of the paper's table I.
+
+    It reads the mean of the Zs, since in some ansätze one qubit's Z sees only its own pixel.
+    """
+    shape = {"filters": [4, 8], "readout": "mean", "ansatz": ansatz, "depth": depth}
+    return {
+        "model": "qfe_gap",
+        "model_args": shape | arguments,
+        "optimizer": _adam(clipnorm),
+        "learning_rate": learning_rate,
+        "stages": _TABLE_1,
+        "long": True,
+    }
+
+
+def _ansatz_trial(ansatz: str, depth: int, learning_rate: float, clipnorm: float | None, gain: float) -> Cell:
+    settings = _VALIDATION | table_1(ansatz, depth, learning_rate, clipnorm, gain=gain, last_gain=24 * gain)
+    labels = {"Ansatz": f"{ansatz}, depth {depth}", "Rate": learning_rate, "Clipped": "yes" if clipnorm else "no"}
+    return Cell(labels | {"Gain": gain}, settings)
+
+
+# Three circuits that are quick to simulate: unentangled, lightly entangled, and with scrambled outputs.
+_ANSATZ_TRIALS = [
+    _ansatz_trial(*circuit, *choice)
+    for choice in [(0.01, None, 6), (0.01, 1, 6), (0.04, 1, 6), (0.04, 1, 3), (0.04, 1, 12), (0.1, 1, 6)]
+    for circuit in [("sim1", 3), ("qaoa", 1), ("sim9", 3)]
+]
+_METRICS = ("validation_error", "validation_loss")
+
+STUDIES.add("dou-trials", Study("Trials on validation images", _TRIALS, 1, _METRICS))
+STUDIES.add("dou-ansatz-trials", Study("Trials for the study of six ansätze", _ANSATZ_TRIALS, 1, _METRICS))

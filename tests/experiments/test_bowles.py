@@ -41,9 +41,9 @@ def rot(angles, qubit):
 
 def iqp(x, repeats):
     pairs = itertools.combinations(range(len(x)), 2)
-    gates = [[cirq.H(Q[i]), cirq.rz(angle)(Q[i])] for i, angle in enumerate(x)]
-    gates += [[cirq.CNOT(Q[i], Q[j]), cirq.rz(x[i] * x[j])(Q[j]), cirq.CNOT(Q[i], Q[j])] for i, j in pairs]
-    return gates * repeats
+    turns = [[cirq.H(Q[i]), cirq.rz(angle)(Q[i])] for i, angle in enumerate(x)]
+    couplings = [[cirq.CNOT(Q[i], Q[j]), cirq.rz(x[i] * x[j])(Q[j]), cirq.CNOT(Q[i], Q[j])] for i, j in pairs]
+    return [turns, couplings, turns * (repeats - 1)]
 
 
 def strongly_entangling(weights, n, entangler):

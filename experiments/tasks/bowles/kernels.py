@@ -9,18 +9,20 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
 import tfqnn
-from experiments.tasks.bowles.networks import EULER, to_angles
+from experiments.tasks.bowles.networks import EULER, iqp_embedding, to_angles
 
 
 class IQPKernel:
     """Havlíček et al. (arXiv:1804.11326): the fidelities of IQP states."""
 
     def __init__(self, C: float, repeats: int) -> None:
-        self._svm = SVC(C=C, kernel="precomputed")
-        unread = cirq.X(cirq.LineQubit(0))  # with its default Zs, the layer would warn that they see no phase
-        self._layer = tfqnn.layers.QENN(cirq.Circuit(), repeats, encoding="iqp", observables=unread, dtype="float64")
+        self._svm, self._repeats = SVC(C=C, kernel="precomputed"), repeats
 
     def fit(self, x: np.ndarray, y: np.ndarray) -> None:
+        embedding = iqp_embedding(x.shape[1], self._repeats)
+        self._layer = tfqnn.layers.CircuitLayer(
+            embedding.circuit, embedding.input_symbols, readout="state_vector", dtype="float64"
+        )
         self._prepare, self._train = to_angles(x), x
         self._svm.fit(tfqnn.kernels.fidelity(self._layer, self._prepare(x)).numpy(), y)
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -15,7 +15,7 @@ from keras import initializers, layers, ops
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import tfqnn
-from tfqnn.circuits import assemble
+from tfqnn.circuits import Template, assemble
 
 EULER = (cirq.rz, cirq.ry, cirq.rz)
 Prepare = Callable[[np.ndarray], np.ndarray]
@@ -40,6 +40,13 @@ class Network:
 
 def to_angles(x_train: np.ndarray) -> Prepare:
     return MinMaxScaler((-math.pi / 2, math.pi / 2)).fit(x_train).transform
+
+
+def iqp_embedding(features: int, repeats: int) -> Template:
+    """As they ran it. Before 0.34, PennyLane's `IQPEmbedding` left the ZZ gates out of every repeat but the first."""
+    coupled = assemble(features, encoding="iqp", ansatz=cirq.Circuit(), depth=1)
+    uncoupled = assemble(features, encoding="rz", ansatz=cirq.Circuit(), depth=1)
+    return replace(coupled, circuit=coupled.circuit + uncoupled.circuit * (repeats - 1))
 
 
 def _any_angle(seed: int) -> initializers.Initializer:
@@ -69,7 +76,7 @@ def dressed(x: np.ndarray, seed: int, depth: int) -> Network:
 def iqp_variational(x: np.ndarray, seed: int, depth: int, repeats: int) -> Network:
     """Havlíček et al. (arXiv:1804.11326), trained on the chance of a wrong parity of the first two qubits."""
     n = x.shape[1]
-    encoding = assemble(n, encoding="iqp", ansatz=cirq.Circuit(), depth=repeats, reupload=True)
+    encoding = iqp_embedding(n, repeats)
     ansatz = assemble(0, encoding="ry", ansatz="strongly_entangling", depth=depth, qubits=n)
     with_czs = ansatz.circuit.map_operations(lambda op: cirq.CZ(*op.qubits) if op.gate == cirq.CNOT else op)
     parity = cirq.Z(cirq.LineQubit(0)) * cirq.Z(cirq.LineQubit(1))
