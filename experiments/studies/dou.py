@@ -1,10 +1,9 @@
 """Dou, Zhang and Cui, "Efficient quantum feature extraction for CNN-based learning" (arXiv:2201.01246)."""
 
 import math
-from typing import Any
 
 from experiments.registry import STUDIES
-from experiments.studies.dou_trials import QUICK, QUICK_SHAPE, UNSCALED, training
+from experiments.studies.dou_trials import QUICK, QUICK_SHAPE, table_1, training
 from experiments.study import Cell, Plot, Settings, Study, stage
 
 _DATA: Settings = {"data": "mnist", "data_args": {"paper": "dou", "full_test": True}}
@@ -17,14 +16,9 @@ CHOSEN: dict[str, Settings] = {
     | {"readout": "Z0", "gain": 2, "last_gain": 48},
     "CNN": {**_SHARED, "learning_rate": 0.004},
 }
-# Model 2's gains times 3, as the mean of nine Zs varies about a third as much as one.
-_FULL_WIDTH: Settings = {"filters": [4, 8], **_LINEAR, "gain": 6, "last_gain": 144}
+_CHOSEN_FOR_ANSATZES: Settings = {"learning_rate": 0.04, "clipnorm": 1, "gain": 6, "last_gain": 144}
 _PAPER = {"model 1": "3.1% on 600", "model 2": "6.8% on 600"}
 _FILES = {"model 1": "dou_model_1", "model 2": "dou_model_2"}
-_TABLE_1 = [
-    stage(epochs, batch_size, decay, samples=2560)
-    for epochs, batch_size, decay in [(1, 32, 1.0), (2, 32, 0.5), (3, 32, 0.1), (3, 16, 0.05)]
-]
 _ANSATZES = ("sim1", "sim2", "sim9", "sim14", "sim15", "qaoa")
 _QUICK: Settings = {**QUICK, "data_args": {"samples": 40, "full_test": True}}
 
@@ -59,32 +53,22 @@ def _noise() -> Study:
     return Study("The saved models under melbourne's noise", cells, 1, metrics)
 
 
-def _ansatzes(summary: str, seeds: int, **shape: object) -> Study:
-    """They read the mean of the Zs, since in some ansätze one qubit's Z sees only its own pixel."""
-    settings: dict[str, Any] = {"task": "train_ansatz", "model": "qfe_gap"}
-    settings |= {"data": "mnist", "data_args": {"paper": "dou"}}
-    settings |= {"optimizer": "adam", "learning_rate": 0.01, "long": True, "stages": _TABLE_1, "pairs": 20_000}
-    cells = []
-    for depth in range(1, 6):
-        for ansatz in _ANSATZES:
-            circuit = {"ansatz": ansatz, "depth": depth, "readout": "mean"}
-            quick = {**QUICK, "model_args": {**circuit, **QUICK_SHAPE}, "pairs": 200}
-            cells.append(
-                Cell(
-                    {"Depth": depth, "Ansatz": ansatz},
-                    settings | {"model_args": circuit | shape},
-                    quick=quick if (ansatz, depth) == ("sim1", 1) else None,
-                )
-            )
+def _ansatz(ansatz: str, depth: int) -> Cell:
+    settings = {"task": "train_ansatz", "pairs": 20_000, **_DATA, **table_1(ansatz, depth, **_CHOSEN_FOR_ANSATZES)}
+    quick = {**_QUICK, "model_args": settings["model_args"] | QUICK_SHAPE, "pairs": 200}
+    return Cell({"Depth": depth, "Ansatz": ansatz}, settings, quick=quick if (ansatz, depth) == ("sim1", 1) else None)
+
+
+def _ansatzes() -> Study:
+    cells = [_ansatz(ansatz, depth) for depth in range(1, 6) for ansatz in _ANSATZES]
     plots = [
         Plot("curves", ["Depth"], ["Ansatz"]),
-        Plot("points", ["Ansatz"], x="Depth"),
-        Plot("points", ["Ansatz"], x="expressibility"),
+        Plot("points", ["Ansatz"], x="Depth", y="full_error"),
+        Plot("points", ["Ansatz"], x="expressibility", y="full_error"),
     ]
-    return Study(summary, cells, seeds, ("expressibility", "loss", "test"), plots)
+    return Study("Model 2 with six ansätze at five depths", cells, 3, ("expressibility", "loss", "full_error"), plots)
 
 
 STUDIES.add("dou-models", _models())
 STUDIES.add("dou-noise", _noise())
-STUDIES.add("dou-ansatzes", _ansatzes("Model 2 with six ansätze at five depths", 3, **_FULL_WIDTH))
-STUDIES.add("dou-ansatzes-narrow", _ansatzes("The same with 2 filters and 1", 1, filters=[2, 1], **UNSCALED["model 2"]))
+STUDIES.add("dou-ansatzes", _ansatzes())
