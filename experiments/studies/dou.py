@@ -34,21 +34,15 @@ def _models() -> Study:
     return Study("Models 1 and 2, and a CNN, on 6,000 images", cells, 3, metrics, [Plot("curves", ["Model"])])
 
 
-def _fine_tuned(model: str, tested_on: int, stages: list[Settings]) -> Cell:
+def _fine_tuned(model: str) -> Cell:
     ideal = _like_for_like(model)
-    settings = {"task": "fine_tune", "data": "mnist", "data_args": {"paper": "dou", "full_test": tested_on == 10_000}}
+    settings = {"task": "fine_tune", **_DATA, "stages": [stage(1, 50, decay, samples=6000) for decay in (0.25, 0.1)]}
     settings |= {key: ideal.settings[key] for key in ("optimizer", "learning_rate", "label_smoothing", "long")}
-    steps = sum(part["epochs"] * part["samples"] // part["batch_size"] for part in stages)
-    labels = {"Model": model, "Test images": f"{tested_on:,}", "Steps of fine-tuning": steps}
-    return Cell(labels, settings | {"stages": stages}, quick=_QUICK if ideal.quick else None, needs=ideal)
+    return Cell({"Model": model}, settings, quick=_QUICK if ideal.quick else None, needs=ideal)
 
 
 def _noise() -> Study:
-    # Noise takes away the short closed form of model 1's mean of the Xs, and its steps become very slow.
-    cells = [
-        _fine_tuned("model 1", 600, [stage(1, 50, 0.25, samples=1000)]),
-        _fine_tuned("model 2", 10_000, [stage(1, 50, decay, samples=6000) for decay in (0.25, 0.1)]),
-    ]
+    cells = list(map(_fine_tuned, _FILES))
     metrics = ("ideal_error", "noisy_error", "fine_tuned_error")
     return Study("The saved models under melbourne's noise", cells, 1, metrics)
 

@@ -10,8 +10,8 @@ MODELS = {"model 1": "qfe_dense", "model 2": "qfe_gap", "CNN": "cnn"}
 QUICK: Settings = {"data": "digits", "data_args": {"samples": 40}, "stages": [stage(2, 10)]}
 QUICK_SHAPE: Settings = {"filters": 1, "kernel_size": 2}
 # Observables as they are, biases from 0, and π tanh after every convolution.
-_UNSCALED: dict[str, Settings] = {"model 1": {"gain": None, "activation": "centered_angle"}}
-_UNSCALED["model 2"] = {**_UNSCALED["model 1"], "last_gain": None, "last_activation": "centered_angle", "bias": 0}
+UNSCALED: dict[str, Settings] = {"model 1": {"gain": None, "activation": "centered_angle"}}
+UNSCALED["model 2"] = {**UNSCALED["model 1"], "last_gain": None, "last_activation": "centered_angle", "bias": 0}
 
 _START: Settings = {"filters": [4, 8], "epochs": 2, "learning_rate": 0.02}
 _QUANTUM: Settings = {"readout": "Z4", "gain": 2, "activation": "relu"}
@@ -68,7 +68,7 @@ _CLIPPED: Settings = {**_WIDER, "readout": "Z0", "clipnorm": 1}
 _MEAN_X: Settings = {**_SMOOTH, "activation": "tanh", "readout": "mean X", "gain": 6}
 _TRIALS = [
     _trial("model 2"),
-    _trial("model 2", _UNSCALED["model 2"]),
+    _trial("model 2", UNSCALED["model 2"]),
     _trial("model 2", activation="linear", bias=1.57),
     _trial("model 2", last_gain=48),
     _trial("model 2", last_gain=48, last_activation="relu"),
