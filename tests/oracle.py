@@ -100,6 +100,10 @@ class Case:
         return np.array([expectations(resolve(circuit, row), self.observables) for row in rows])
 
 
+def z(qubit):
+    return cirq.Z(cirq.LineQubit(qubit))
+
+
 def resolve(circuit, values):
     return cirq.resolve_parameters(circuit, {str(symbol): value for symbol, value in values.items()})
 

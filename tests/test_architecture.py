@@ -1,11 +1,11 @@
 """Which module may import which. The source is read, never imported."""
 
 import ast
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
+from tests.paths import ROOT
+
 FRAMEWORKS = ("tensorflow", "keras")
 # Each level may import from itself and those before it, and none of the libraries beside it.
 LEVELS = [

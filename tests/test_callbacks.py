@@ -99,6 +99,6 @@ def test_callbacks_read_a_table_of_mixed_dtypes_as_fit_does():
         (lambda: fit(linear(), GeneralizationGap(TRAIN, TEST, metric="mae")), r"`metric` must be one of \['loss'\]"),
     ],
 )
-def test_bad_input(call, message):
+def test_bad_input_is_named(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()

@@ -1,12 +1,8 @@
 """What must hold however the library is driven: repeatable runs, no leaks, no global changes, bounded loading."""
 
 import gc
-import json
-import os
-import subprocess
 import sys
 import weakref
-from pathlib import Path
 
 import keras
 import numpy as np
@@ -16,17 +12,10 @@ from tensorflow.python.framework import ops
 
 import tfqnn
 from tests.engines.tensor.forcing import starve_memory
+from tests.processes import in_fresh_process
 from tfqnn.planning import tuning
 
-ROOT = Path(__file__).parents[1]
 X = np.linspace(0, 3, 28, dtype="float32").reshape(7, 4)
-
-
-def in_fresh_process(module, *arguments, **environment):
-    command = [sys.executable, "-m", f"tests.programs.{module}", *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, env=os.environ | environment)
-    assert result.returncode == 0, result.stderr[-3000:]
-    return json.loads(result.stdout.splitlines()[-1])
 
 
 def test_the_same_seed_gives_the_same_run_in_another_process():

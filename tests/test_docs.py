@@ -17,9 +17,9 @@ import pytest
 from matplotlib import pyplot
 
 import tfqnn
+from tests.paths import ROOT
 from tfqnn.layers.saving.versions import LAYER_FORMAT
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 

@@ -10,16 +10,12 @@ import pytest
 import sympy
 
 import tfqnn
+from tests.circuits.from_qiskit import QISKIT, as_state
 from tfqnn.circuits import from_qasm, to_states
 from tfqnn.circuits.qasm import to_qasm
 from tfqnn.circuits.symbols import substitute, symbol_names
 
-QISKIT = json.loads((Path(__file__).parents[1] / "reference" / "qiskit.json").read_text(encoding="utf-8"))
 a, b, c, d = cirq.LineQubit.range(4)
-
-
-def as_state(pairs):
-    return np.array(pairs) @ [1, 1j]
 
 
 def unmeasured(circuit):

@@ -1,8 +1,7 @@
-from pathlib import Path
-
+from tests.paths import ROOT
 from tfqnn.engines.table import ENGINES, PROPAGATION, SAMPLER
 
-PAGE = Path(__file__).parents[2] / "docs" / "engines.md"
+PAGE = ROOT / "docs" / "engines.md"
 
 
 def test_the_manual_says_what_the_table_does():

@@ -1,38 +1,25 @@
-import json
-from pathlib import Path
+"""Layers under noise, and its mitigation."""
 
 import cirq
 import keras
 import numpy as np
 import pytest
-import scipy.stats
 import sympy
 import tensorflow as tf
 
 import tfqnn
-from tests.layers.test_layers import data, every_layer, sandwich, train
-from tests.oracle import TFQ, Case, assert_case, assert_matches, expectations, random_case, value_and_gradients
+from tests.layers.cases import AfterEntanglers, data, every_layer, sandwich, train
+from tests.noise.from_aer import circuit_of, every_aer_case
+from tests.oracle import TFQ, Case, assert_case, assert_matches, expectations, random_case
 from tfqnn.layers import PQC, QENN, CircuitLayer
 from tfqnn.noise import GlobalDepolarizingChannel, global_depolarizing, melbourne
 
-AER_CASES = json.loads(Path(__file__).parents[1].joinpath("reference").joinpath("melbourne_aer.json").read_text())
-A, B = cirq.LineQubit.range(2)
-X, W = sympy.symbols("x w")
-BELL = Case(cirq.Circuit(cirq.ry(X)(A), cirq.ry(W)(A), cirq.CNOT(A, B)), [X], [W], [cirq.Z(A), cirq.Z(B)])
+A, X = cirq.LineQubit(0), sympy.Symbol("x")
 
 
-def name_of(value):
-    return value if isinstance(value, str) else type(value).__name__
-
-
-@pytest.mark.parametrize("case", AER_CASES, ids=lambda case: str(case["layout"]))
+@every_aer_case
 def test_melbourne_matches_aer(case):
-    qubits, angles = cirq.LineQubit.range(len(case["layout"])), sympy.symbols(f"a:{len(case['angles'][0])}")
-    fixed = {"sx": cirq.X**0.5, "x": cirq.X, "cx": cirq.CNOT}
-    circuit = cirq.Circuit(
-        (fixed.get(name) or cirq.rz(angles[column])).on(*(qubits[i] for i in targets))
-        for name, targets, column in case["gates"]
-    )
+    circuit, qubits, angles = circuit_of(case)
     observables = [cirq.PauliString(cirq.Z(qubits[i]) for i in zs) for zs in case["observables"]]
     layer = CircuitLayer(circuit, angles, observables, noise=melbourne(case["layout"]))
     np.testing.assert_allclose(layer(np.array(case["angles"])), case["expected"], atol=1e-5, rtol=0)
@@ -75,12 +62,11 @@ def test_sixteen_qubits_run_on_fifteen_if_few_are_seen():
         QENN(noise=melbourne()).build((None, 16))
 
 
-class _AfterEntanglers(cirq.NoiseModel):
-    def noisy_operation(self, operation):
-        return [operation, cirq.depolarize(0.05, 2).on(*operation.qubits)] if len(operation.qubits) == 2 else operation
-
-
-@pytest.mark.parametrize("noise", [cirq.depolarize(0.02), cirq.amplitude_damp(0.03), _AfterEntanglers()], ids=name_of)
+@pytest.mark.parametrize(
+    "noise",
+    [cirq.depolarize(0.02), cirq.amplitude_damp(0.03), AfterEntanglers()],
+    ids=lambda noise: type(noise).__name__,
+)
 def test_noise_models_apply_to_the_whole_circuit(noise):
     assert_case(random_case(1, gates=["crx", "cnot", "zz"], width=3), noise=noise)
 
@@ -130,75 +116,6 @@ def test_trajectories_train(make, shape):
     losses = train(model, x, epochs=3)
     assert losses[-1] < losses[0]
     assert np.abs(model.layers[1].kernel.numpy() - kernel).max() > 1e-3
-
-
-@pytest.mark.parametrize("engine", ["state_vector", "pauli", TFQ, "qsim", cirq.Simulator(seed=0)], ids=name_of)
-def test_shots_are_binomial_joint_and_independent(engine):
-    shots, rows, angle = 10, 400, 1.1
-    layer = BELL.layer(shots=shots, engine=engine, seed=0, kernel_initializer="zeros")
-    outputs = layer(np.full((rows, 1), angle)).numpy()
-    np.testing.assert_array_equal(outputs[:, 0], outputs[:, 1])  # the two qubits always agree
-    ones = np.rint((1 - outputs[:, 0]) * shots / 2).astype(int)
-    expected = rows * scipy.stats.binom.pmf(np.arange(shots + 1), shots, np.sin(angle / 2) ** 2)
-    observed = np.bincount(np.minimum(ones, 6), minlength=7)
-    assert scipy.stats.chisquare(observed, [*expected[:6], expected[6:].sum()]).pvalue > 1e-3
-    assert abs(np.corrcoef(outputs[:, 0], layer(np.full((rows, 1), angle))[:, 0])[0, 1]) < 4 / np.sqrt(rows)
-
-
-@pytest.mark.parametrize("shots", [1, 100, 10**9])
-def test_shot_noise_has_the_right_mean_and_variance(shots):
-    case = Case(BELL.circuit, [X], [W], [cirq.X(A) * cirq.X(B) + 0.5 * cirq.Z(A)])
-    layer, rows = case.layer(shots=shots, seed=0, kernel_initializer="zeros", dtype="float64"), 4000
-    outputs = layer(np.full((rows, 1), 0.7)).numpy()
-    variance = (np.cos(0.7) ** 2 + 0.25 * np.sin(0.7) ** 2) / shots
-    assert outputs.mean() == pytest.approx(np.sin(0.7) + 0.5 * np.cos(0.7), abs=4 * np.sqrt(variance / rows))
-    assert outputs.var() == pytest.approx(variance, rel=0.12)
-
-
-def test_shots_follow_the_seed_and_keep_nan_in_its_row():
-    x = np.array([[0.5], [np.nan], [1.0]])
-    first, second, other = (BELL.layer(shots=1000, seed=seed, kernel_initializer="zeros")(x) for seed in (1, 1, 2))
-    np.testing.assert_array_equal(first, second)
-    assert not np.array_equal(first[::2], other[::2])
-    assert np.isnan(first).any(axis=1).tolist() == [False, True, False]
-
-
-def test_only_the_parameter_shift_gradient_has_shot_noise():
-    x, upstream, shots = np.full((2000, 1), 0.7), np.tile([1.0, 0.0], (2000, 1)), 50
-    slopes = {}
-    for gradient in ("auto", "parameter_shift"):
-        layer = BELL.layer(shots=shots, gradient=gradient, seed=0, kernel_initializer="zeros")
-        layer.build(x.shape)
-        slopes[gradient] = value_and_gradients(layer, x, upstream)[1]
-    np.testing.assert_allclose(slopes["auto"], -np.sin(0.7), atol=1e-5)
-    variance = np.cos(0.7) ** 2 / shots / 2
-    assert slopes["parameter_shift"].mean() == pytest.approx(-np.sin(0.7), abs=4 * np.sqrt(variance / 2000))
-    assert slopes["parameter_shift"].var() == pytest.approx(variance, rel=0.15)
-
-
-class _CountingSampler(cirq.DensityMatrixSimulator):
-    batches = 0
-
-    def run_batch(self, *arguments, **keywords):
-        self.batches += 1
-        return super().run_batch(*arguments, **keywords)
-
-
-def test_a_sampler_gets_batches_and_honours_noise():
-    sampler, x, shots = _CountingSampler(seed=0), data((1,), 3), 20_000
-    exact = BELL.layer(noise=melbourne(), seed=0)
-    exact.build(x.shape)
-    layer = tfqnn.reconfigure(exact, engine=sampler, shots=shots)
-    for found, expected in zip(
-        *(value_and_gradients(one, x, np.ones((3, 2)) / 6) for one in (layer, exact)), strict=True
-    ):
-        np.testing.assert_allclose(found, expected, atol=4 / np.sqrt(shots))
-    assert sampler.batches == 3  # the values, the inputs' shifts, the weights' shifts
-
-
-def test_a_sampler_trains():
-    losses = train(sandwich(PQC(engine=cirq.Simulator(seed=0), shots=500, seed=0), (2,)), data((2,), 4), epochs=3)
-    assert losses[-1] < losses[0]
 
 
 def test_mitigation_removes_bias():

@@ -9,7 +9,7 @@ import pytest
 import sympy
 import tensorflow as tf
 
-from tests.oracle import Case, assert_case, expectations, step_of
+from tests.oracle import Case, assert_case, expectations, step_of, z
 from tfqnn import noise
 from tfqnn.circuits import circuit_from_config, limits
 from tfqnn.compiler import cones
@@ -17,10 +17,6 @@ from tfqnn.engines import plan, selection
 from tfqnn.engines.machine import Machine
 from tfqnn.layers import PQC, QENN, CircuitLayer, QFEConv2D
 from tfqnn.planning.cost import Workload
-
-
-def z(index):
-    return cirq.Z(cirq.LineQubit(index))
 
 
 def limit_memory(monkeypatch, size):

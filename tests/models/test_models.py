@@ -1,7 +1,3 @@
-import subprocess
-import sys
-from pathlib import Path
-
 import cirq
 import keras
 import numpy as np
@@ -9,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 import tfqnn
+from tests.processes import run_python
 from tfqnn import activations, models
 
 Q = cirq.LineQubit.range(9)
@@ -202,30 +199,18 @@ def test_norm_decay_is_not_squared_and_is_flat_at_zero(weights, value, slope):
     np.testing.assert_allclose([penalty, *tape.gradient(penalty, variable)], [value, *slope], rtol=1e-6)
 
 
-@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
-def test_polar_angle_has_a_finite_slope_at_the_poles_and_keeps_nan(dtype):
-    z = tf.constant([1, -1, 1.001, 0.5, np.nan], dtype)
-    with tf.GradientTape() as tape:
-        tape.watch(z)
-        angles = activations.polar_angle(z)
-    np.testing.assert_allclose(angles, [0, 1, 0, 1 / 3, np.nan], atol=1e-3)
-    assert angles.dtype == dtype and np.isfinite(tape.gradient(angles, z)[:4]).all()
-
-
 def test_a_bare_import_loads_a_saved_model_and_leaves_the_toolkit_alone(tmp_path):
     scaling = tfqnn.layers.AngleScaling(data_range=(0, 10))
     quantum = models.qenn(2, scaling=scaling, kernel_regularizer=models.NormDecay(0.25))
     functions = (activations.polar_angle, activations.centered_angle, activations.angle)
     model = keras.Sequential([keras.Input((2,)), quantum, *(keras.layers.Dense(1, f) for f in functions)])
     model.save(tmp_path / "m.keras")
-    script = """if True:
-        import sys, keras, numpy, tfqnn
-        assert not {"keras_tuner", "tfqnn.analysis", "tfqnn.callbacks", "tfqnn.tuning"} & set(sys.modules)
-        model = keras.saving.load_model(sys.argv[1], safe_mode=True)
-        print(float(model(numpy.ones((1, 2)))[0, 0]), float(sum(model.losses)))
-    """
-    command = [sys.executable, "-c", script, tmp_path / "m.keras"]
-    result = subprocess.run(command, cwd=Path(tfqnn.__file__).parents[1], capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
+    script = """
+import sys, keras, numpy, tfqnn
+assert not {"keras_tuner", "tfqnn.analysis", "tfqnn.callbacks", "tfqnn.tuning"} & set(sys.modules)
+model = keras.saving.load_model(sys.argv[1], safe_mode=True)
+print(float(model(numpy.ones((1, 2)))[0, 0]), float(sum(model.losses)))
+"""
+    printed = run_python("-c", script, tmp_path / "m.keras")
     expected = [model(np.ones((1, 2)))[0, 0], 0.25 * np.linalg.norm(quantum.layers[-1].kernel.numpy())]
-    np.testing.assert_allclose(np.array(result.stdout.split(), float), expected, atol=1e-5)
+    np.testing.assert_allclose(np.array(printed.split(), float), expected, atol=1e-5)

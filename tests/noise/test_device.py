@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import cirq
 import numpy as np
@@ -8,26 +7,22 @@ import sympy
 from matplotlib.figure import Figure
 
 from tests.noise.devices import load, path_edges, properties
+from tests.noise.from_aer import circuit_of, every_aer_case
 from tfqnn import circuits, noise
 
-AER_CASES = json.loads((Path(__file__).parents[1] / "reference" / "melbourne_aer.json").read_text())
 A, B, C = cirq.LineQubit.range(3)
 
 
-@pytest.mark.parametrize("case", AER_CASES, ids=lambda case: str(case["layout"]))
+@every_aer_case
 def test_melbourne_matches_qiskit_aer(case):
-    device, qubits = noise.melbourne(case["layout"]), cirq.LineQubit.range(len(case["layout"]))
-    fixed = {"sx": cirq.X**0.5, "x": cirq.X, "cx": cirq.CNOT}
-    circuit = cirq.Circuit(
-        (fixed.get(name) or cirq.rz(sympy.Symbol(f"a{column}"))).on(*(qubits[i] for i in targets))
-        for name, targets, column in case["gates"]
-    )
+    circuit, qubits, symbols = circuit_of(case)
+    device = noise.melbourne(case["layout"])
     routed = device.transpile(circuit, qubits)
     noisy, simulator = device.add_noise(routed.circuit), cirq.DensityMatrixSimulator(dtype=np.complex128)
     order = [cirq.LineQubit(i) for i in routed.final]
     measured_z = [np.array([1 - 2 * u, 2 * v - 1]) for u, v in map(device.readout_errors, routed.final)]
     for angles, expected in zip(case["angles"], case["expected"], strict=True):
-        values = {f"a{i}": angle for i, angle in enumerate(angles)}
+        values = dict(zip(symbols, angles, strict=True))
         populations = simulator.simulate(noisy, values, qubit_order=order).final_density_matrix.diagonal()
         for support, value in zip(case["observables"], expected, strict=True):
             outcomes = cirq.kron(*(z if i in support else np.ones(2) for i, z in enumerate(measured_z)), shape_len=1)

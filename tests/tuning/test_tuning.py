@@ -4,7 +4,6 @@ import signal
 import subprocess
 import sys
 import weakref
-from pathlib import Path
 
 import cirq
 import keras
@@ -14,6 +13,7 @@ import pytest
 import tensorflow as tf
 from keras_tuner.errors import FailedTrialError, FatalValueError
 
+from tests.paths import ROOT
 from tfqnn.tuning import ImageHyperModel, TabularHyperModel
 
 X = np.random.default_rng(0).uniform(100, 900, (16, 2)).astype("float32")
@@ -87,7 +87,7 @@ def test_random_search_resumes_after_sigkill(tmp_path):
         "from tests.tuning.test_tuning import *\n"
         "search(make_tuner('RandomSearch', '.'), stop_in_trial(1, lambda: os.kill(os.getpid(), signal.SIGKILL)))"
     )
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
     run = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True, timeout=240
     )

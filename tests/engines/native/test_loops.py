@@ -10,6 +10,7 @@ import sympy
 import tensorflow as tf
 
 import tfqnn
+from tests.engines.native.widths import LANE_BITS, WIDE
 from tests.oracle import (
     CHANNELS,
     GATES,
@@ -28,9 +29,6 @@ from tfqnn.engines.native.bridge import calls, plans
 from tfqnn.engines.native.loops import tables
 from tfqnn.planning.cost import Workload
 
-LANE_BITS = (MACHINE.vector_bytes // 4).bit_length() - 1
-# The fewest qubits that leave room for some in the lanes, beside a gate on three.
-WIDE = 2 * LANE_BITS + 3
 EXACT_METHODS = [plans.Method.ROW_BY_ROW, plans.Method.FOLD]
 
 

@@ -8,7 +8,7 @@ import numba
 import numpy as np
 import pytest
 
-from tests.test_dependability import in_fresh_process
+from tests.processes import in_fresh_process
 from tfqnn.engines.native.loops import compiling, numba_internals
 from tfqnn.engines.native.threads import share
 

@@ -10,7 +10,7 @@ import sympy
 import tensorflow as tf
 
 import tfqnn
-from tests.engines.native.test_loops import WIDE
+from tests.engines.native.widths import WIDE
 from tests.oracle import CHANNELS, layered_case, random_case, value_and_gradients
 from tfqnn.engines.machine import MACHINE
 from tfqnn.engines.native import trajectory, tuning

@@ -7,8 +7,8 @@ import pytest
 import tensorflow as tf
 
 import tfqnn
-from tests.engines.propagation.test_truncation import rms, rows, z
-from tests.oracle import step_of, value_and_gradients
+from tests.engines.propagation.cases import rms, rows
+from tests.oracle import step_of, value_and_gradients, z
 from tfqnn import PauliPropagation
 from tfqnn.engines.propagation import tuning
 from tfqnn.layers import PQC, QENN, QFEConv2D

@@ -12,7 +12,8 @@ import pytest
 import sympy
 
 import tfqnn
-from tests.oracle import Case, assert_matches, resolve, value_and_gradients
+from tests.engines.propagation.cases import rms, rows
+from tests.oracle import Case, assert_matches, resolve, value_and_gradients, z
 from tfqnn import PauliPropagation
 from tfqnn.engines.machine import Machine
 from tfqnn.engines.native.bridge import calls
@@ -21,18 +22,6 @@ from tfqnn.engines.propagation.bridge import plans
 from tfqnn.layers import PQC, QENN
 
 pytestmark = pytest.mark.filterwarnings("ignore:The truncation error is large")
-
-
-def z(qubit):
-    return cirq.Z(cirq.LineQubit(qubit))
-
-
-def rows(count, features):
-    return np.random.default_rng(0).uniform(0, np.pi, (count, features)).astype("float32")
-
-
-def rms(values):
-    return np.sqrt(np.mean(np.square(values)))
 
 
 def real_error(layer, x):

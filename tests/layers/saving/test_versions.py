@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import pytest
 
-from tests.layers.test_saving import FROZEN
+from tests.paths import REFERENCE
 from tfqnn.circuits.saving import schema
 from tfqnn.circuits.saving.versions import Format
 from tfqnn.layers import PQC, CircuitLayer
@@ -17,7 +17,7 @@ from tfqnn.noise import melbourne
 
 
 def released_layers():
-    with zipfile.ZipFile(FROZEN.with_suffix(".keras")) as archive:
+    with zipfile.ZipFile(REFERENCE / "format_1.keras") as archive:
         layers = json.loads(archive.read("config.json"))["config"]["layers"]
     return [layer for layer in layers if "format_version" in layer["config"]]
 
@@ -71,11 +71,18 @@ def test_a_released_layer_that_reads_a_qubit_of_another_kind_loads_and_saves_aga
     np.testing.assert_allclose(layer(np.array([[0.5]])), [[1, np.cos(0.5)]], atol=1e-6)
 
 
+def test_a_frozen_file_of_version_1_gives_the_outputs_it_had():
+    model = keras.saving.load_model(REFERENCE / "format_1.keras")
+    for layer, (inputs, outputs) in zip(
+        model.layers, json.loads((REFERENCE / "format_1.json").read_text()), strict=True
+    ):
+        np.testing.assert_allclose(layer(np.array(inputs)), outputs, atol=1e-5)
+        assert np.ptp(outputs, axis=0).max() > 1e-2
+
+
 def test_a_frozen_file_of_version_2_gives_the_outputs_it_had():
-    model, saved = (
-        keras.saving.load_model(FROZEN.with_name("format_2.keras")),
-        np.load(FROZEN.with_name("format_2.npz")),
-    )
+    model = keras.saving.load_model(REFERENCE / "format_2.keras")
+    saved = np.load(REFERENCE / "format_2.npz")
     outputs = model([saved[name] for name in ("features", "image", "state")])
     assert len(outputs) == 11
     for position, output in enumerate(outputs):

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import sympy
 
-from tests.circuits.test_schema import OPERATIONS, QUBITS, Ladder, reloaded, t
-from tests.layers.test_saving import FROZEN
+from tests.circuits.saving.cases import OPERATIONS, QUBITS, Ladder, reloaded, t
+from tests.paths import REFERENCE
 from tfqnn.circuits import Template
 from tfqnn.layers import PQC, CircuitLayer
 from tfqnn.layers.saving.weight_files import mark_of
@@ -74,9 +74,9 @@ def test_a_circuit_keeps_its_mark_in_a_file():
 
 
 def test_released_weights_load(tmp_path):
-    with zipfile.ZipFile(FROZEN.with_suffix(".keras")) as archive:
+    with zipfile.ZipFile(REFERENCE / "format_1.keras") as archive:
         path = archive.extract("model.weights.h5", tmp_path)
-    model = keras.saving.load_model(FROZEN.with_suffix(".keras"))
+    model = keras.saving.load_model(REFERENCE / "format_1.keras")
     expected = model.get_weights()
     model.set_weights([np.zeros_like(weights) for weights in expected])
     model.load_weights(path)

@@ -7,15 +7,14 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack
-from pathlib import Path
 
 import keras
 import numpy as np
 import pytest
 
 import tfqnn
+from tests.paths import ROOT
 
-ROOT = Path(__file__).parents[2]
 TIMEOUT = 240
 
 MIRRORED = """

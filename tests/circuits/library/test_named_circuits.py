@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import tfqnn
-from tests.circuits.test_qasm import QISKIT, as_state
+from tests.circuits.from_qiskit import QISKIT, as_state
 from tfqnn.circuits import assemble, to_states
 from tfqnn.circuits.symbols import substitute
 

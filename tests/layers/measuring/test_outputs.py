@@ -1,132 +1,35 @@
 """Measurements, resets and classical controls, against the exact mean over all runs of Cirq's simulator."""
 
-import json
-
 import cirq
 import keras
 import numpy as np
 import pytest
-import sympy
 
 import tfqnn
+from tests.layers.measuring.all_runs import mean_state, outcome_probabilities
+from tests.layers.measuring.cases import (
+    CONFUSION,
+    FORMS,
+    OBSERVABLES,
+    QUBITS,
+    ROW,
+    START,
+    A,
+    B,
+    C,
+    V,
+    W,
+    X,
+    bound,
+    circuit_of,
+    layer_of,
+    mean_outputs,
+    reloaded,
+    turn,
+)
 from tests.oracle import ENGINES, assert_matches, resolve
 from tfqnn import circuits
 from tfqnn.layers import PQC, CircuitLayer
-
-A, B, C = QUBITS = cirq.LineQubit.range(3)
-X, V, W, M, N = sympy.symbols("x v w m n")
-START = cirq.Circuit(
-    cirq.ry(X + 1)(A), cirq.rx(V + 0.7)(B), cirq.ry(0.9)(C), cirq.CNOT(A, C), cirq.XX(A, B) ** 0.3, cirq.rx(W)(C)
-)
-OBSERVABLES = [cirq.Z(A), cirq.X(A) + cirq.Y(B), cirq.Z(B) * cirq.X(C), cirq.Y(C) + cirq.Z(A) * cirq.Z(C)]
-VALUES, ROW = {"v": 0.4, "w": -0.8}, np.array([[0.3]])
-CONFUSION = np.array([[0.9, 0.1], [0.3, 0.7]])
-JOINT_CONFUSION = np.array([[7, 1, 1, 1], [0, 6, 3, 1], [2, 0, 8, 0], [1, 2, 3, 4]]) / 10
-ROUND = cirq.FrozenCircuit(cirq.measure(A, key="m"), cirq.ry(W)(B).with_classical_controls("m"), cirq.H(A))
-
-
-def turn(*conditions):
-    return cirq.ry(W + X)(C).with_classical_controls(*conditions)
-
-
-FORMS = {
-    "key": [cirq.measure(A, key="m"), turn("m")],
-    "unread": [cirq.measure(A, B, key="m"), cirq.rx(W)(A)],
-    "reset": [cirq.reset(A), cirq.CNOT(C, A), cirq.rx(W)(A)],
-    "reuse": [cirq.measure(A, key="m"), cirq.reset(A), cirq.CNOT(B, A), turn("m")],
-    "own qubit": [cirq.measure(C, key="m"), turn("m"), cirq.Z(C).with_classical_controls("m")],
-    "two bits": [cirq.measure(A, B, key="m", invert_mask=(True,)), turn("m"), turn(sympy.Eq(M, 2))],
-    "two keys": [cirq.measure(A, key="m"), cirq.measure(B, key="n"), turn("m", "n"), turn(M > N), turn(M ^ N)],
-    "indexed": [cirq.measure(A, B, key="m"), turn(sympy.Eq(sympy.IndexedBase("m")[1], 0))],
-    "mask": [cirq.measure(A, B, key="m"), turn(cirq.BitMaskKeyCondition("m", -1, 2, True, bitmask=2))],
-    "repeated key": [
-        [cirq.measure(A, key="m"), cirq.H(A), turn("m"), cirq.measure(A, key="m")],
-        [cirq.S(C), turn(cirq.KeyCondition(cirq.MeasurementKey("m"), 0)), cirq.S(C), turn("m")],
-    ],
-    "confusion": [cirq.measure(A, key="m", invert_mask=(True,), confusion_map={(0,): CONFUSION}), turn("m")],
-    "joint confusion": [cirq.measure(A, B, key="m", confusion_map={(1, 0): JOINT_CONFUSION}), turn(M > 1)],
-    "pauli": [cirq.measure_single_paulistring(-cirq.X(A) * cirq.Y(B), key="m"), turn("m")],
-    "wide gate": [cirq.measure(A, key="m"), cirq.FSimGate(W, V)(B, C).with_classical_controls("m")],
-    "channels": [
-        [cirq.measure(A, key="m"), cirq.amplitude_damp(0.3)(A), cirq.reset(B).with_classical_controls("m")],
-        [cirq.measure(C, key="n"), cirq.H(C), cirq.depolarize(0.2)(A).with_classical_controls("n")],
-    ],
-    "subcircuit": [
-        cirq.CircuitOperation(ROUND, 2, qubit_map={A: B, B: A}, param_resolver={W: V}, use_repetition_ids=True),
-        cirq.CircuitOperation(ROUND, measurement_key_map={"m": "n"}),
-        cirq.CircuitOperation(cirq.FrozenCircuit(turn("n"), cirq.T(C))).with_classical_controls("1:m"),
-    ],
-}
-
-
-class Branch:
-    """Stands in for Cirq's random generator: takes the given choices, then the first that can happen."""
-
-    def __init__(self, choices):
-        self.choices, self.taken, self.untried, self.probability = choices, [], [], 1.0
-
-    def choice(self, count, p):
-        possible = [outcome for outcome in range(count) if p[outcome] > 1e-14]
-        if len(self.taken) < len(self.choices):
-            possible = [self.choices[len(self.taken)]]
-        self.untried += [[*self.taken, outcome] for outcome in possible[1:]]
-        self.taken.append(possible[0])
-        self.probability *= p[possible[0]]
-        return possible[0]
-
-
-def all_runs(circuit, noise=None, **options):
-    def decomposed(operation):  # on a whole Pauli measurement, this simulator departs from cirq.Simulator
-        return cirq.decompose_once(operation) if isinstance(operation.gate, cirq.PauliMeasurementGate) else operation
-
-    circuit, waiting = circuit.map_operations(decomposed), [[]]
-    while waiting:
-        branch = Branch(waiting.pop())
-        simulator = cirq.DensityMatrixSimulator(
-            dtype=np.complex128, noise=noise, seed=branch, split_untangled_states=False
-        )
-        *_, last = simulator.simulate_moment_steps(circuit, **options)
-        yield branch.probability, last
-        waiting += branch.untried
-
-
-def mean_state(circuit, noise=None, **options):
-    return sum(probability * run.density_matrix() for probability, run in all_runs(circuit, noise, **options))
-
-
-def mean_outputs(circuit, noise=None):
-    state = mean_state(circuit, noise)
-    return [np.trace(cirq.PauliSum.wrap(observable).matrix(QUBITS) @ state).real for observable in OBSERVABLES]
-
-
-def outcome_probabilities(circuit, keys, noise=None):
-    found = {}
-    for probability, run in all_runs(circuit, noise):
-        bits = tuple(bit for key in keys for bit in run.measurements[key])
-        found[bits] = found.get(bits, 0) + probability
-    return [found.get(outcome, 0) for outcome in np.ndindex(*[2] * len(bits))]
-
-
-def bound(circuit):
-    return resolve(circuit, VALUES | {"x": ROW.item()})
-
-
-def layer_of(circuit, observables=None, **options):
-    layer = CircuitLayer(circuit, [X], observables, weight_symbols=[V, W], **options)
-    layer.build(ROW.shape)
-    layer.set_values(VALUES)
-    return layer
-
-
-def reloaded(layer):
-    copy = CircuitLayer.from_config(json.loads(json.dumps(layer.get_config())))
-    copy.build(ROW.shape)
-    copy.set_values(VALUES)
-    return copy
-
-
-def circuit_of(form):
-    return START + cirq.Circuit(FORMS[form])
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -284,58 +187,3 @@ def test_qasm_measures_the_qubits_that_are_read(noise):
     expected = outcome_probabilities(bound(START) + cirq.measure(C, A, key="out"), ["out"])
     np.testing.assert_allclose(outcome_probabilities(read_back, ["m_result_0", "m_result_1"]), expected, atol=1e-5)
     assert "measure" not in layer_of(START, cirq.Y(B), noise=noise).to_qasm(ROW)
-
-
-@pytest.mark.parametrize(
-    ("operations", "options", "message"),
-    [
-        ([turn("m")], {}, "has measured 0 times"),
-        ([cirq.KrausChannel([np.eye(2)], key="k")(A)], {}, "give a channel no `key`"),
-        ([cirq.measure_single_paulistring(cirq.X(A), key="m")], {}, "give its Pauli string as an observable"),
-        ([cirq.measure(A, key="m", confusion_map={(0,): 2 * CONFUSION})], {}, "sum to 1"),
-        ([cirq.measure(*cirq.LineQubit.range(9), key="m"), turn("m")], {}, "at most 8 measured bits"),
-        ([cirq.measure(A, key="m"), turn(2**M > 1)], {}, "must be made of keys"),
-        ([cirq.CircuitOperation(ROUND, use_repetition_ids=False, repeat_until=cirq.SympyCondition(M > 0))], {}, "fix"),
-        ([cirq.CircuitOperation(ROUND, 10**9, use_repetition_ids=False)], {}, "at most 1,000,000 operations"),
-        (FORMS["key"], {"readout": "state_vector"}, "state_vector"),
-        (FORMS["key"], {"gradient": tfqnn.NaturalGradient()}, "no one state"),
-        ([cirq.measure(A, invert_mask=(True,))], {"noise": tfqnn.noise.melbourne()}, "invert mask"),
-    ],
-)
-def test_refusals(operations, options, message):
-    with pytest.raises(ValueError, match=message):
-        layer_of(START + cirq.Circuit(operations), **options)
-
-
-def test_an_encoding_cannot_end_in_a_measurement():
-    with pytest.raises(ValueError, match="the ansatz is still to follow"):
-        PQC(encoding=cirq.Circuit(cirq.ry(X)(A), cirq.measure(A))).build((None, 1))
-
-
-@pytest.mark.parametrize("formula", [["pow", 2, "m"], {"eval": "m"}, ["bit", "m", "0"], ["+", *["m"] * 1001]])
-def test_a_damaged_condition_is_refused(formula):
-    saved = {"conditioned": [["x", [0]], [{"formula": formula}]]}
-    with pytest.raises(ValueError, match="Cannot load the circuit"):
-        circuits.circuit_from_config({"version": 1, "qubits": [0], "moments": [[saved]]})
-
-
-def test_a_saved_key_is_never_evaluated(tmp_path):
-    key = f"open({str(tmp_path / 'made')!r}, 'w')"
-    circuit = START + cirq.Circuit(cirq.measure(A, key=key), turn(sympy.Eq(sympy.Symbol(key), 1)))
-    outputs = reloaded(layer_of(circuit, cirq.Z(C)))(ROW)
-    np.testing.assert_allclose(outputs, layer_of(circuit_of("key"), cirq.Z(C))(ROW), atol=1e-6)
-    assert not (tmp_path / "made").exists()
-
-
-@pytest.mark.parametrize(
-    ("operation", "message"),
-    [
-        (cirq.rx(sympy.Add(*sympy.symbols("a:300")))(A).controlled_by(*cirq.LineQubit.range(1, 10)), "controls"),
-        (cirq.rx(sympy.gamma(sympy.Add(*sympy.symbols("a:300"))))(A), "`gamma`"),
-    ],
-    ids=["gate", "angle"],
-)
-def test_a_refusal_cuts_a_long_operation_short(operation, message):
-    with pytest.raises(ValueError, match=message) as refusal:
-        CircuitLayer(cirq.Circuit(operation))
-    assert len(str(refusal.value)) < 600

@@ -1,8 +1,7 @@
+"""Configs and `.keras` files hold a whole layer, and never code."""
+
 import json
-import subprocess
-import sys
 import zipfile
-from pathlib import Path
 
 import cirq
 import keras
@@ -12,13 +11,11 @@ import sympy
 import tensorflow as tf
 
 import tfqnn
-from tests.layers.test_layers import data, every_layer
-from tests.layers.test_noise import _AfterEntanglers
-from tests.oracle import TFQ, random_case
+from tests.layers.cases import AfterEntanglers, data, every_layer
+from tests.oracle import random_case
+from tests.processes import run_python
 from tfqnn.layers import PQC, QENN, QFEConv2D
 from tfqnn.noise import global_depolarizing, melbourne
-
-FROZEN = Path(__file__).parents[1].joinpath("reference") / "format_1"
 
 
 def everything():
@@ -32,17 +29,11 @@ def everything():
             keras.layers.Flatten(),
             PQC("own", encoding="amplitude", noise=global_depolarizing(0.1)),
             random_case(0, gates=["fsim", "matrix_2", "ccrz"], width=3, noisy=True).layer(mitigation="zne"),
-            QENN(input_scaling=True, qubits=cirq.GridQubit.rect(1, 2), noise=_AfterEntanglers()),
+            QENN(input_scaling=True, qubits=cirq.GridQubit.rect(1, 2), noise=AfterEntanglers()),
             PQC(noise=cirq.ConstantQubitNoiseModel(cirq.amplitude_damp(0.02), prepend=True)),
             QENN("sim10", depth=1, gradient=tfqnn.NaturalGradient("full", 0.1), kernel_regularizer="l2"),
         ]
     )
-
-
-def run_python(script, *arguments):
-    result = subprocess.run([sys.executable, "-c", script, *map(str, arguments)], capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr[-3000:]
-    return np.array(json.loads(result.stdout.splitlines()[-1]))
 
 
 def test_a_fresh_process_loads_and_tensorflow_alone_serves(tmp_path):
@@ -60,14 +51,8 @@ import keras, tfqnn
 loaded = keras.saving.load_model(f"{folder}/m.keras", safe_mode=True)
 print([np.concatenate(parts).tolist(), loaded(x).numpy().tolist()])
 """
-    np.testing.assert_allclose(run_python(script, tmp_path), [model(x)] * 2, atol=1e-6)
-
-
-def test_the_first_format_still_loads():
-    model = keras.saving.load_model(FROZEN.with_suffix(".keras"))
-    for layer, (inputs, outputs) in zip(model.layers, json.loads(FROZEN.with_suffix(".json").read_text()), strict=True):
-        np.testing.assert_allclose(layer(np.array(inputs)), outputs, atol=1e-5)
-        assert np.ptp(outputs, axis=0).max() > 1e-2
+    printed = run_python("-c", script, tmp_path)
+    np.testing.assert_allclose(json.loads(printed.splitlines()[-1]), [model(x)] * 2, atol=1e-6)
 
 
 def test_an_edited_config_is_honoured():
@@ -106,56 +91,6 @@ def test_a_loaded_layer_is_not_routed_again(monkeypatch, tmp_path):
     monkeypatch.setattr(tfqnn.noise.DeviceNoise, "transpile", None)
     loaded = keras.saving.load_model(tmp_path / "m.keras")
     np.testing.assert_allclose(tfqnn.reconfigure(loaded, engine="pauli")(x), model(x), atol=1e-6)
-
-
-def test_a_chunked_export_serves_any_batch(tmp_path):
-    model = keras.Sequential([keras.Input((None, None, 1)), QFEConv2D(2, 3, depth=2)])
-    model.export(tmp_path, verbose=False)
-    served = tf.saved_model.load(tmp_path)
-    for x in (data((3, 3, 1), 1), data((20, 12, 1), 77), data((4, 4, 1), 0)):
-        np.testing.assert_allclose(served.serve(x), model(x), atol=1e-5)
-
-
-def test_an_export_keeps_its_shots(tmp_path):
-    model, x = keras.Sequential([keras.Input((2,)), PQC(shots=100, gradient="parameter_shift", seed=0)]), data((2,), 50)
-    model.export(tmp_path, verbose=False)
-    served = tf.saved_model.load(tmp_path)
-    first, second = served.serve(x), served.serve(x)
-    assert not np.array_equal(first, second)
-    np.testing.assert_allclose(first, tfqnn.reconfigure(model, shots=None)(x), atol=0.45)
-
-
-@pytest.mark.parametrize("engine", [TFQ, "qsim"])
-def test_other_engines_save_but_export_only_through_reconfigure(engine, tmp_path):
-    model, x = keras.Sequential([keras.Input((2,)), PQC(engine=engine)]), data((2,))
-    model.save(tmp_path / "m.keras")
-    assert keras.saving.load_model(tmp_path / "m.keras").layers[0].options.engine == engine
-    with pytest.raises(ValueError, match=r"tfqnn.reconfigure\(model"):
-        model.export(tmp_path / "served", verbose=False)
-    assert not (tmp_path / "served").exists()
-    tfqnn.reconfigure(model, engine="auto").export(tmp_path / "served", verbose=False)
-    served = tf.saved_model.load(tmp_path / "served")
-    np.testing.assert_allclose(served.serve(x), model(x), atol=1e-5)
-
-
-@pytest.mark.parametrize("engine", [TFQ, "qsim", cirq.Simulator()], ids=["tfq", "qsim", "sampler"])
-def test_no_format_exports_another_engine(engine, tmp_path, monkeypatch):
-    def convert(model, filepath, *args, **kwargs):
-        """Traces as Keras's converters do, which are too heavy to install."""
-        archive = keras.export.ExportArchive()
-        archive.track_and_add_endpoint("serve", model, [tf.TensorSpec((None, 1))]).get_concrete_function()
-
-    shots = 10 if isinstance(engine, cirq.Sampler) else None
-    model = keras.Sequential([keras.Input((1,)), PQC(engine=engine, shots=shots)])
-    convert(model, tmp_path)  # tracing alone is no export
-    for kind in ("onnx", "openvino", "litert"):
-        monkeypatch.setattr(f"keras.src.export.export_{kind}", convert)
-        with pytest.raises(ValueError, match="which no export can hold"):
-            model.export(tmp_path / "m", format=kind)
-    with pytest.raises(ValueError, match="draws shots, which format='onnx' cannot"):
-        tfqnn.reconfigure(model, engine="auto", shots=10).export(tmp_path / "m", format="onnx")
-    with pytest.raises(ValueError, match="which no export can hold"):
-        tf.saved_model.save(model, str(tmp_path / "m"))
 
 
 def nested(angle, levels):
@@ -202,7 +137,7 @@ class _TwoChannels(cirq.testing.SingleQubitGate):
 
 
 @pytest.mark.filterwarnings("ignore:You are saving a model that has not yet been built")
-@pytest.mark.parametrize("noise", [_AfterEntanglers(), cirq.ConstantQubitNoiseModel(_TwoChannels())])
+@pytest.mark.parametrize("noise", [AfterEntanglers(), cirq.ConstantQubitNoiseModel(_TwoChannels())])
 def test_a_noise_model_of_ones_own_saves_before_and_after_the_build(noise, tmp_path):
     model, x = keras.Sequential([PQC(noise=noise, seed=0)]), data((2,))
     model.save(tmp_path / "unbuilt.keras")

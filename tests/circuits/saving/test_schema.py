@@ -1,14 +1,29 @@
-import copy
-import functools
+"""What is saved comes back, and what cannot be saved is refused."""
+
 import json
 
 import cirq
 import numpy as np
 import pytest
 import sympy
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
+from tests.circuits.saving.cases import (
+    GATES,
+    OBSERVABLES,
+    OPERATIONS,
+    QUBITS,
+    TEMPLATE,
+    Ladder,
+    Opaque,
+    Site,
+    p,
+    q,
+    r,
+    reloaded,
+    repeated,
+    t,
+    through_json,
+)
 from tfqnn import circuits
 from tfqnn.circuits.saving import gate_table, operations
 from tfqnn.circuits.saving.schema import (
@@ -20,57 +35,6 @@ from tfqnn.circuits.saving.schema import (
     template_from_config,
     template_to_config,
 )
-
-t = sympy.Symbol("t")
-QUBITS = p, q, r = cirq.LineQubit.range(3)
-THIRD = 1 / 3
-POWER = {"exponent": THIRD, "global_shift": 0.2}
-FAMILIES = ["X", "Y", "Z", "H", "CZ", "CX", "XX", "YY", "ZZ", "Swap", "ISwap", "CCZ", "CCX"]
-GATES = [
-    *(cirq.X, cirq.Y, cirq.Z, cirq.CSWAP, cirq.ResetChannel(), cirq.IdentityGate(2)),
-    *(getattr(cirq, f"{family}PowGate")(**POWER) for family in FAMILIES),
-    *(cirq.rx(t), cirq.ry(sympy.acos(t**2)), cirq.rz(5e-324), cirq.ms(0.3)),
-    cirq.PhasedXPowGate(phase_exponent=t, **POWER),
-    cirq.PhasedISwapPowGate(phase_exponent=-t, **POWER),
-    cirq.PhasedXZGate(x_exponent=0.1, z_exponent=t, axis_phase_exponent=0.3),
-    cirq.FSimGate(0.5, t),
-    cirq.PhasedFSimGate(0.5, t, 0.25, 0.75, 1.0),
-    cirq.GlobalPhaseGate(np.exp(0.3j)),
-    cirq.DiagonalGate([0.1, t]),
-    cirq.TwoQubitDiagonalGate([0.1, t, 2, 3]),
-    cirq.ThreeQubitDiagonalGate(list(range(8))),
-    cirq.WaitGate(cirq.Duration(nanos=3.5), num_qubits=2),
-    cirq.MatrixGate(cirq.testing.random_unitary(4, random_state=0)),
-    cirq.DensePauliString("XZY", coefficient=-1j),
-    cirq.PauliStringPhasorGate(cirq.DensePauliString("XIY"), exponent_neg=t, exponent_pos=0.25),
-    *(cirq.depolarize(0.1, 2), cirq.bit_flip(0.1), cirq.phase_flip(0.1), cirq.asymmetric_depolarize(0.1, 0.2, 0.3)),
-    *(cirq.amplitude_damp(0.1), cirq.phase_damp(0.1), cirq.generalized_amplitude_damp(0.1, 0.2)),
-    cirq.KrausChannel.from_channel(cirq.amplitude_damp(0.3)),
-    cirq.MixedUnitaryChannel.from_mixture(cirq.bit_flip(0.3)),
-]
-repeated = functools.partial(
-    cirq.CircuitOperation, cirq.FrozenCircuit(cirq.rx(t)(p), cirq.CNOT(p, q)), use_repetition_ids=False
-)
-OPERATIONS = [
-    *(gate.on(*QUBITS[::-1][: cirq.num_qubits(gate)]) for gate in GATES),
-    cirq.rx(t)(p).controlled_by(r, q, control_values=[0, (0, 1)]),
-    cirq.H(p).controlled_by(q, r, control_values=cirq.SumOfProducts([[0, 1], [1, 0]])),
-    cirq.H(p).with_tags("a long note" * 100, cirq.VirtualTag()),
-    repeated(repetitions=-3),
-]
-
-
-class Opaque(cirq.Gate):
-    def __init__(self, width=1):
-        self.width = width
-
-    def _num_qubits_(self):
-        return self.width
-
-
-class Ladder(Opaque):
-    def _decompose_(self, qubits):
-        return cirq.H(qubits[0]), map(cirq.CNOT, qubits[:-2], qubits[1:])
 
 
 class Endless(Opaque):
@@ -84,30 +48,6 @@ class Endless(Opaque):
 class DisguisedX(cirq.XPowGate):
     def _unitary_(self):
         return cirq.unitary(cirq.H)
-
-
-class Site(cirq.Qid):
-    dimension = 2
-
-    def __init__(self, *key):
-        self.key = key
-
-    def _comparison_key(self):
-        return self.key
-
-    def __repr__(self):
-        return f"Site{self.key}"
-
-
-def through_json(config):
-    text = json.dumps(config, allow_nan=False)
-    assert '"class_name"' not in text and '"config"' not in text
-    assert json.loads(text) == config
-    return json.loads(text)
-
-
-def reloaded(circuit):
-    return circuits.circuit_from_config(through_json(circuits.circuit_to_config(circuit)))
 
 
 def test_every_row_of_the_gate_table_has_a_case():
@@ -208,10 +148,6 @@ def test_qubits_of_any_class_keep_their_order_and_match_between_files():
     assert set(observable.qubits) < reloaded(cirq.Circuit(cirq.H.on_each(qubits))).all_qubits()
 
 
-OBSERVABLES = [THIRD * cirq.X(r) * cirq.Y(p) - 1e-20 * cirq.Z(q) + 2, cirq.PauliSum(), cirq.PauliSum.wrap(cirq.Z(q))]
-TEMPLATE = circuits.assemble(3, encoding="arcsin", ansatz="sim4", depth=1, qubits=2, input_scaling=True)
-
-
 def test_observables_round_trip():
     assert observables_from_config(through_json(observables_to_config(OBSERVABLES))) == OBSERVABLES
     with pytest.raises(ValueError, match="must be a number"):
@@ -242,74 +178,3 @@ def test_version_1_still_loads():
         cirq.ControlledOperation([p], cirq.H(named) ** 0.5, [0]),
         [cirq.CircuitOperation(body, 2, use_repetition_ids=False), cirq.global_phase_operation(1j)],
     )
-
-
-def holding(op, wrap=None, levels=0):
-    for _ in range(levels):
-        op = wrap(op)
-    return {"moments": [[op]]}
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"version": 99}, "version 99.*Upgrade tfqnn"),
-        ({"qubits": [0, 0]}, "listed twice"),
-        ({"qubits": list(range(10_001))}, "more than 10000 qubits"),
-        ({"moments": None}, "moments must be of type list"),
-        ({"input_symbols": ["x0"]}, "'x1', 'x2'.* neither inputs nor weights"),
-        ({"input_symbols": ["w0"]}, "listed twice"),
-        ({"scale_symbols": ["w0"]}, "must be the last"),
-        ({"preparation_moments": 1000}, "does not fit"),
-        (holding(["system", [0]]), "gate 'system' is unknown"),
-        (holding(["x", [-1]]), "distinct and below 2"),
-        (holding(["x_pow", [0], [1], 0]), "'x_pow' cannot take"),
-        (holding(["depolarize", [0], 0.1, 50]), "'depolarize' cannot take"),
-        (holding(["matrix", [0], {"array": [[2, 2], "A" * 86 + "=="]}]), "Not a unitary"),
-        (holding(["kraus", [0], [{"array": [[2, 2], "A" * 86 + "=="]}]]), "do not preserve the trace"),
-        (holding({"repeated": [[], 10**18]}), "more than 1000000 operations"),
-        (holding(["x", [0]], lambda op: {"repeated": [[[op]], -10]}, 7), "more than 1000000 operations"),
-        (holding(["x", [0]], lambda op: {"tagged": [op, []]}, 5000), "nested more than 16"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_loading_names_the_cause(change, message):
-    with pytest.raises(ValueError, match=f"Cannot load the circuit.*{message}"):
-        template_from_config(template_to_config(TEMPLATE) | change)
-
-
-FORMS = [
-    *((circuits.circuit_to_config, circuits.circuit_from_config, cirq.Circuit(op)) for op in OPERATIONS),
-    (template_to_config, template_from_config, TEMPLATE),
-    (observables_to_config, observables_from_config, OBSERVABLES),
-    (qubits_to_config, qubits_from_config, [Site(1, p), Site(2, q), cirq.GridQubit(0, 0)]),
-]
-WORDS = st.sampled_from(["angle", "phase", "complex", "array", "qid", "tagged", "repeated", "pow", "add", "x", "rx"])
-JSON = st.recursive(
-    st.none() | st.booleans() | st.integers(-2, 4) | st.integers() | st.floats() | st.text(max_size=3) | WORDS,
-    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(WORDS, inner, max_size=1),
-    max_leaves=5,
-)
-
-
-def slots(node):
-    keys = node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ()
-    return [slot for key in keys for slot in [(node, key), *slots(node[key])]]
-
-
-@settings(max_examples=600, deadline=None, derandomize=True, database=None)
-@given(st.sampled_from(FORMS), st.data())
-def test_a_damaged_config_is_refused_or_loads_as_something_valid(form, data):
-    save, load, original = form
-    config = copy.deepcopy(save(original))
-    container, key = data.draw(st.sampled_from(slots(config)[::-1]))
-    if data.draw(st.integers(0, 4)) == 4:
-        del container[key]
-    else:
-        container[key] = data.draw(JSON)
-    try:
-        loaded = load(config)
-    except ValueError as error:
-        assert str(error).startswith("Cannot load")
-    else:
-        through_json(save(loaded))
