@@ -16,6 +16,7 @@ from tfqnn.engines import table
 HAS_TFQ = importlib.util.find_spec("tensorflow_quantum") is not None
 TFQ = pytest.param("tfq", marks=pytest.mark.skipif(not HAS_TFQ, reason="needs the tfq extra"))
 ENGINES = list(table.ENGINES)  # `conftest.py` skips those that are not installed
+NAMED_ENGINES = [engine for engine in ENGINES if engine != table.AUTO.name]
 
 
 def _random_unitary(rng, qubits):
@@ -138,7 +139,8 @@ def random_case(seed, gates=None, width=None, noisy=False):
     angles = [x[0], x[1], w[0], w[1], w[2], w[0] * x[0] + w[1], sympy.asin(x[1] / 2), 0.5 - 2 * w[2], x[0] * x[1], 0.37]
     circuit = cirq.Circuit([cirq.ry(angles[i % 5] + 1)(q), cirq.rz(0.4 + i)(q)] for i, q in enumerate(qubits))
     for name in gates or rng.choice(list(GATES), 6):
-        gate = GATES[name](*(angles[i] for i in rng.choice(len(angles) - bool(gates), 2, replace=False)), rng)
+        choices = angles[:-1] if gates else angles  # a gate that is asked for by name always gets symbols
+        gate = GATES[name](*(choices[i] for i in rng.choice(len(choices), 2, replace=False)), rng)
         for placed in (gate, *([CHANNELS[rng.integers(len(CHANNELS))](rng)] if noisy else [])):
             if cirq.num_qubits(placed) <= width:
                 circuit.append(placed.on(*(qubits[i] for i in rng.permutation(width)[: cirq.num_qubits(placed)])))
@@ -156,13 +158,14 @@ def layered_case(width, depth=2, reupload=True, noise=None, seed=0):
         weights.append(sympy.Symbol(f"w{len(weights)}"))
         return weights[-1]
 
+    entanglers = [lambda: cirq.CNOT, lambda: cirq.rx(weight()).controlled(), lambda: cirq.YY ** weight()]
     for layer in range(depth):
         if reupload or layer == 0:
             circuit.append((cirq.rx, cirq.ry)[i % 2](x[i])(q) for i, q in enumerate(qubits))
         circuit.append(cirq.ry(weight())(q) for q in qubits)
         order = rng.permutation(width) if seed else np.arange(width)
         for i in range(width):
-            gate = [lambda: cirq.CNOT, lambda: cirq.rx(weight()).controlled(), lambda: cirq.YY ** weight()][i % 3]()
+            gate = entanglers[i % 3]()
             circuit.append(gate.on(qubits[order[i]], qubits[order[(i + 1) % width]]))
             circuit.append([] if noise is None else noise(qubits[order[i]]))
     return Case(circuit, list(x), weights, [*map(cirq.Z, qubits[::2]), cirq.Z(qubits[1]) * cirq.Z(qubits[-1])])
@@ -191,6 +194,17 @@ def value_and_gradients(layer, x, upstream):
         return y, *tape.gradient(y, [x, layer.kernel.value], tf.constant(upstream, y.dtype))
 
     return [tensor.numpy() for tensor in step()]
+
+
+def assert_each_close(found, expected, **tolerances):
+    """For two lists of arrays that differ in shape, such as a step's values and gradients."""
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, **tolerances)
+
+
+def assert_each_equal(found, expected):
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(ours, theirs)
 
 
 def assert_matches(layer, reference, x, value_tolerance=1e-5, gradient_tolerance=1e-4, seed=0):

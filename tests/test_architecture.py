@@ -106,9 +106,8 @@ def test_every_package_has_a_docstring():
 
 
 def test_experiments_use_the_public_api_only():
-    paths = set((ROOT / "experiments").rglob("*.py")) - {
-        ROOT / "experiments/benchmarks/loops.py"
-    }  # it times the inside
+    times_the_inside = ROOT / "experiments/benchmarks/loops.py"
+    paths = set((ROOT / "experiments").rglob("*.py")) - {times_the_inside}
     names = {name for path in paths for name in names_used(path)}
     ours = {name for name in names if is_within(name, "tfqnn")}
     inner = ("tfqnn.checks", "tfqnn.compiler", "tfqnn.planning", "tfqnn.engines")

@@ -12,6 +12,7 @@ from tensorflow.python.framework import ops
 
 import tfqnn
 from tests.engines.tensor.forcing import starve_memory
+from tests.oracle import step_of
 from tests.processes import in_fresh_process
 from tfqnn.planning import tuning
 
@@ -42,7 +43,12 @@ def test_memory_estimates_are_near_the_real_peaks():
     found = in_fresh_process("memory_peaks", MALLOC_MMAP_THRESHOLD_=str(2**17), TF_ENABLE_ONEDNN_OPTS="0")
     del found["warm-up"]
     graph = 48 * 2**20  # no estimate counts the graph itself
-    assert {name: (e, peak) for name, (e, peak) in found.items() if not e / 3 < peak < 1.5 * e + graph} == {}
+    misses = {
+        name: (estimate, peak)
+        for name, (estimate, peak) in found.items()
+        if not estimate / 3 < peak < 1.5 * estimate + graph
+    }
+    assert misses == {}
 
 
 @pytest.mark.parametrize(
@@ -86,11 +92,7 @@ def test_a_layer_still_has_gradients_and_exports_once_its_model_is_gone(tmp_path
     gc.collect()
 
     def slope(function):
-        x = tf.constant(X)
-        with tf.GradientTape() as tape:
-            tape.watch(x)
-            y = function(x)
-        return tape.gradient(y, x)
+        return step_of(function)(tf.constant(X))[1]
 
     expected = slope(tfqnn.reconfigure(layer, engine="qsim"))
     np.testing.assert_allclose(slope(layer), expected, atol=1e-5)

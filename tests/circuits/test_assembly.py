@@ -6,19 +6,12 @@ import sympy
 
 from tfqnn.circuits import ansatz_names, assemble, register_ansatz, register_encoding
 from tfqnn.circuits.assembly import check_choices
-from tfqnn.circuits.library import registry
 
 a, b, x2, x10 = sympy.symbols("a b x2 x10")
 p, q, r = cirq.LineQubit.range(3)
 GRID = cirq.GridQubit.rect(1, 2)
 ANSATZ = cirq.Circuit.from_moments(cirq.rx(b)(p), [], cirq.ry(a)(q))
 ENCODING = cirq.Circuit(cirq.rx(x10)(p), cirq.ry(x2)(q))
-
-
-@pytest.fixture(autouse=True)
-def empty_registries(monkeypatch):
-    monkeypatch.setattr(registry.ANSATZ_REGISTRY, "_builders", {})
-    monkeypatch.setattr(registry.ENCODING_REGISTRY, "_builders", {})
 
 
 def build(features=2, **options):

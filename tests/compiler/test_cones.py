@@ -41,7 +41,7 @@ def test_separate_cones_add_up_to_the_whole():
 def test_cones_are_one_batch_only_if_their_angles_have_one_form():
     angles = ["w", "w", "x", ("mul", 2.0, "w"), ("mul", 3.0, "w"), "w"]
     operations = [turn("Y", qubit, angle=angle) for qubit, angle in enumerate(angles)]
-    program = program_of(operations, *("I" * i + "ZX"[i == 5] + "I" * (5 - i) for i in range(6)))
+    program = program_of(operations, "ZIIIII", "IZIIII", "IIZIII", "IIIZII", "IIIIZI", "IIIIIX")
     pieces = cones_of(program).alone()
     assert sorted(piece.copies for piece in pieces) == [1, 1, 1, 1, 2]
     np.testing.assert_allclose(total(pieces), outputs(program), atol=1e-12)

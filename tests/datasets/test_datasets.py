@@ -1,10 +1,9 @@
-import random
-
 import keras
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits, load_wine
 
+from tests.randomness import global_random_state
 from tfqnn import datasets, models
 from tfqnn.datasets import tabular
 
@@ -70,13 +69,10 @@ def test_digits_are_scikit_learns_with_white_at_255():
     ],
 )
 def test_the_seed_alone_fixes_the_data(load):
-    def global_state():
-        return random.getstate(), np.random.get_state()[1].tolist(), np.random.get_state()[2]
-
-    before = global_state()
+    before = global_random_state()
     first = load(1)
     assert np.array_equal(first, load(1)) and not np.array_equal(first, load(2))
-    assert global_state() == before
+    assert global_random_state() == before
 
 
 @pytest.mark.parametrize("name", ["qnnn", "qenn"])

@@ -1,5 +1,7 @@
 """The quantum data, against exact solutions and against Cirq."""
 
+from itertools import product
+
 import cirq
 import numpy as np
 import pytest
@@ -74,7 +76,7 @@ def test_a_cluster_state_has_one_rotated_qubit_and_its_label_tells_the_angle():
 
 
 def test_bars_and_stripes_are_all_the_images_with_even_rows_or_columns():
-    images = (np.arange(64)[:, None] >> np.arange(5, -1, -1) & 1).reshape(64, 2, 3)
+    images = np.reshape(list(product([0, 1], repeat=6)), (64, 2, 3))
     is_even = (images == images[:, :1]).all(axis=(1, 2)) | (images == images[:, :, :1]).all(axis=(1, 2))
     np.testing.assert_array_equal(datasets.bars_and_stripes(2, 3), images[is_even].reshape(-1, 6))
 

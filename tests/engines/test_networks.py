@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.oracle import assert_case, layered_case, random_case, step_of
+from tests.oracle import assert_case, assert_each_close, layered_case, random_case, step_of
 from tfqnn.engines.native.bridge import plans
 from tfqnn.engines.tensor import choice
 from tfqnn.layers import PQC, QFEConv2D
@@ -44,10 +44,8 @@ def test_large_tensors_in_chunks_of_rows(engine, monkeypatch):
 
 
 def convolved(engine):
-    images, layer = (
-        tf.random.stateless_uniform([2, 3, 2, 2], [0, 0]),
-        QFEConv2D(3, 2, ansatz="sim15", depth=2, engine=engine, seed=0),
-    )
+    images = tf.random.stateless_uniform([2, 3, 2, 2], [0, 0])
+    layer = QFEConv2D(3, 2, ansatz="sim15", depth=2, engine=engine, seed=0)
     layer.build(images.shape)
     return step_of(layer, layer.kernel.value)(images)
 
@@ -58,8 +56,7 @@ def by_state_vectors():
 
 
 def test_channels_and_filters_have_their_own_weights(by_state_vectors, engine):
-    for found, expected in zip(convolved(engine), by_state_vectors, strict=True):
-        np.testing.assert_allclose(found, expected, atol=1e-4)
+    assert_each_close(convolved(engine), by_state_vectors, atol=1e-4)
 
 
 def tree_by_hand(x, w, p):

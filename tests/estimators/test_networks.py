@@ -1,5 +1,4 @@
 import pickle
-import random
 
 import cirq
 import numpy as np
@@ -9,8 +8,8 @@ import sympy
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import check_estimator
 
+from tests.randomness import global_random_state
 from tfqnn.circuits import register_ansatz
-from tfqnn.circuits.library.registry import ANSATZ_REGISTRY
 from tfqnn.estimators import QuantumClassifier, QuantumRegressor
 
 # Far from any angle range, so that a model which does not scale them cannot learn.
@@ -33,13 +32,13 @@ def test_a_grid_search_finds_the_setting_that_learns():
 
 
 def test_random_state_governs_weights_and_shots_and_leaves_global_seeds_alone():
-    before = random.getstate(), np.random.get_state()[1].tolist(), np.random.get_state()[2]
+    before = global_random_state()
     first, other, again = (QuantumClassifier(epochs=1, shots=20, random_state=s).fit(X, LABELS) for s in (0, 1, 0))
     expected = first.predict_proba(X)
     assert not np.allclose(other.predict_proba(X), expected)
     for same in (again, pickle.loads(pickle.dumps(first)), first.set_params(depth=2)):
         np.testing.assert_array_equal(same.predict_proba(X), expected)
-    assert (random.getstate(), np.random.get_state()[1].tolist(), np.random.get_state()[2]) == before
+    assert global_random_state() == before
 
 
 def test_the_keras_model_predicts_raw_targets_with_a_circuit_of_ones_own():
@@ -59,8 +58,7 @@ def test_a_bad_setting_is_named(setting):
         QuantumClassifier(**setting).fit(X, LABELS)
 
 
-def test_a_name_that_is_registered_again_is_never_mixed_up(monkeypatch):
-    monkeypatch.setattr(ANSATZ_REGISTRY, "_builders", {})
+def test_a_name_that_is_registered_again_is_never_mixed_up():
     qubit, turn = cirq.LineQubit(0), sympy.Symbol("t")
     register_ansatz("mine", cirq.Circuit(cirq.rx(turn).on(qubit)))
     fitted = QuantumClassifier("mine", epochs=1).fit(X[["mass"]], LABELS)

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 import tfqnn
 from tests.engines.tensor.forcing import force_plan, starve_memory
-from tests.oracle import ENGINES, assert_matches, expectations, resolve
+from tests.oracle import ENGINES, assert_matches, expectations, gradient_tolerance, resolve
 from tfqnn.layers import QFEConv2D
 from tfqnn.planning.methods import Method
 
@@ -48,8 +48,8 @@ def layer_with(**options):
 @pytest.mark.parametrize("gradient", ["auto", "parameter_shift"])
 @pytest.mark.parametrize("engine", ENGINES)
 def test_matches_one_circuit_per_patch(engine, gradient):
-    tolerance = 1e-3 if engine == "tfq" else 1e-4
-    assert_matches(layer_with(engine=engine, gradient=gradient), patch_by_patch(), images(2, 2, 3, 2), 1e-5, tolerance)
+    layer = layer_with(engine=engine, gradient=gradient)
+    assert_matches(layer, patch_by_patch(), images(2, 2, 3, 2), gradient_tolerance=gradient_tolerance(engine))
 
 
 @pytest.mark.parametrize("starved", [False, True])

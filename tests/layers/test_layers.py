@@ -11,7 +11,7 @@ import tensorflow as tf
 
 import tfqnn
 from tests.layers.cases import CASE, LAYERS, data, every_layer, sandwich, train
-from tests.oracle import ENGINES, HAS_TFQ, expectations
+from tests.oracle import HAS_TFQ, NAMED_ENGINES, expectations
 from tfqnn.layers import PQC, QENN, CircuitLayer
 
 QUBIT = cirq.LineQubit(0)
@@ -22,9 +22,9 @@ ROTATIONS = cirq.Circuit(cirq.ry(X)(QUBIT), cirq.rx(W)(QUBIT))
 @every_layer
 def test_fit_takes_the_same_steps_on_every_engine(make, shape):
     model, x = sandwich(make(seed=0), shape), data(shape)
-    copies = [
-        tfqnn.reconfigure(model, engine=engine) for engine in ["state_vector", "pauli", "qsim", *["tfq"] * HAS_TFQ]
-    ]
+    # The model itself trains natively.
+    others = [engine for engine in NAMED_ENGINES if engine != "native" and (HAS_TFQ or engine != "tfq")]
+    copies = [tfqnn.reconfigure(model, engine=engine) for engine in others]
     before = model.get_weights()
     losses = train(model, x)
     assert losses[-1] < losses[0]
@@ -42,7 +42,7 @@ def test_fit_under_xla_takes_the_same_steps(make, shape):
 
 
 @every_layer
-@pytest.mark.parametrize("engine", ENGINES[1:])
+@pytest.mark.parametrize("engine", NAMED_ENGINES)
 def test_empty_batches_and_nan_rows(make, shape, engine):
     layer, x = make(engine=engine), data(shape)
     clean = layer(x).numpy()

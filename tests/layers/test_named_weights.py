@@ -57,9 +57,12 @@ def test_an_ansatz_circuit_keeps_its_names():
     assert "Weights that reach no output: 3 of 6 (w1_0, w0_1, w1_1)" in twice.explain()
 
 
-def test_a_frozen_group_stays_put_through_fit_copies_and_files(tmp_path):
+def test_a_regularizer_reaches_each_group_and_passes_over_an_empty_kernel():
     layer = built(weight_groups={"b": [W1], "a": [W2, W0]}, kernel_regularizer=lambda w: tf.reduce_mean(w**2))
     assert np.isfinite(layer.losses).all() and len(layer.losses) == 2
+
+
+def test_a_frozen_group_stays_put_through_fit_copies_and_files(tmp_path):
     layer = built(weight_groups={"b": [W1], "a": [W2]}, kernel_constraint="non_neg")
     layer.set_values(VALUES | {"w2": -1})
     layer.weight_groups["b"].trainable = False

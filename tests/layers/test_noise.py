@@ -35,21 +35,20 @@ def test_a_routed_circuit_matches_cirq_with_readout_and_basis_changes():
     device, qubits = melbourne(), cirq.LineQubit.range(3)
     layer = PQC("qaoa", observables=[cirq.Z(qubits[0]) * cirq.X(qubits[2]), cirq.Y(qubits[1])], noise=device)
 
-    def reference(x, kernel):
-        layer.kernel.assign(kernel)
-        ends = [last for _, _, last in layer.simulation.realization.placement]
-        values = []
-        for paulis in ({ends[0]: "Z", ends[2]: "X"}, {ends[1]: "Y"}):
-            rotations = cirq.Circuit(device.basis_change(qubit, pauli) for qubit, pauli in paulis.items())
-            observable = cirq.PauliSum.wrap(cirq.PauliString())
-            for qubit in paulis:
-                up, down = device.readout_errors(qubit)
-                observable *= (1 - up - down) * cirq.Z(cirq.LineQubit(qubit)) + (down - up)
-            values += list(expectations(layer.to_circuit(x[0]) + device.add_noise(rotations), [observable]))
-        return np.array([values])
-
     x = data((3,), 1)
-    np.testing.assert_allclose(layer(x), reference(x, layer.kernel.numpy()), atol=1e-5)
+    outputs, circuit = layer(x), layer.to_circuit(x[0])
+    ends = [last for _, _, last in layer.simulation.realization.placement]
+
+    def measured(paulis):
+        rotations = cirq.Circuit(device.basis_change(qubit, pauli) for qubit, pauli in paulis.items())
+        observable = cirq.PauliSum.wrap(cirq.PauliString())
+        for qubit in paulis:
+            up, down = device.readout_errors(qubit)
+            observable *= (1 - up - down) * cirq.Z(cirq.LineQubit(qubit)) + (down - up)
+        return expectations(circuit + device.add_noise(rotations), [observable]).item()
+
+    expected = [measured({ends[0]: "Z", ends[2]: "X"}), measured({ends[1]: "Y"})]
+    np.testing.assert_allclose(outputs, [expected], atol=1e-5)
     assert "Placement:" in layer.explain()
 
 
@@ -126,9 +125,10 @@ def test_mitigation_removes_bias():
         noisy = tfqnn.reconfigure(ideal, noise=melbourne(), mitigation=mitigation, **options)
         return float(tf.reduce_mean(abs(noisy(x) - expected)))
 
-    assert max(bias("readout"), bias("zne")) < 0.9 * bias(None)
-    assert bias(["readout", "zne"]) < 0.1 * bias(None)
-    assert bias("readout", shots=10**8) == pytest.approx(bias("readout"), abs=1e-3)
+    unmitigated, after_readout = bias(None), bias("readout")
+    assert max(after_readout, bias("zne")) < 0.9 * unmitigated
+    assert bias(["readout", "zne"]) < 0.1 * unmitigated
+    assert bias("readout", shots=10**8) == pytest.approx(after_readout, abs=1e-3)
 
 
 def test_extrapolation_is_exact_for_noise_that_is_quadratic():

@@ -8,7 +8,7 @@ import sympy
 
 import tfqnn
 from tests.layers.cases import data, sandwich, train
-from tests.oracle import TFQ, Case, value_and_gradients
+from tests.oracle import TFQ, Case, assert_each_close, value_and_gradients
 from tfqnn.layers import PQC
 from tfqnn.noise import melbourne
 
@@ -76,10 +76,9 @@ def test_a_sampler_gets_batches_and_honours_noise():
     exact = BELL.layer(noise=melbourne(), seed=0)
     exact.build(x.shape)
     layer = tfqnn.reconfigure(exact, engine=sampler, shots=shots)
-    for found, expected in zip(
-        *(value_and_gradients(one, x, np.ones((3, 2)) / 6) for one in (layer, exact)), strict=True
-    ):
-        np.testing.assert_allclose(found, expected, atol=4 / np.sqrt(shots))
+    assert_each_close(
+        *(value_and_gradients(one, x, np.ones((3, 2)) / 6) for one in (layer, exact)), atol=4 / np.sqrt(shots)
+    )
     assert sampler.batches == 3  # the values, the inputs' shifts, the weights' shifts
 
 

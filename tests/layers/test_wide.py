@@ -129,20 +129,19 @@ def test_terms_that_only_fit_alone_take_turns(monkeypatch):
     terms = [z(13), z(27), z(41)]
     alone = [CircuitLayer(circuit, symbols, term, engine="native", seed=0) for term in terms]
     monkeypatch.setattr(selection, "_networks", lambda *_: [])
-    expected = [step_of(layer, *built(layer, x))(tf.constant(x)) for layer in alone]
-    limit_memory(
-        monkeypatch, 1.1 * max(layer.simulation.plan(Workload(1, may_call_python=True)).memory for layer in alone)
-    )
+
+    def step(layer):
+        layer.build(x.shape)
+        return step_of(layer, layer.kernel.value)(tf.constant(x))
+
+    expected = [step(layer) for layer in alone]
+    largest = max(layer.simulation.plan(Workload(1, may_call_python=True)).memory for layer in alone)
+    limit_memory(monkeypatch, 1.1 * largest)
     layer = CircuitLayer(circuit, symbols, sum(terms), engine="native", seed=0)
-    found = step_of(layer, *built(layer, x))(tf.constant(x))
+    found = step(layer)
     assert "the sum of 3 runs, in turn" in layer.explain()
     for whole, *parts in zip(found, *expected, strict=True):
         np.testing.assert_allclose(whole, sum(parts), atol=1e-5)
-
-
-def built(layer, x):
-    layer.build(x.shape)
-    return [layer.kernel.value]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 import tfqnn
+from tests.oracle import expectations, step_of
 from tests.processes import run_python
 from tfqnn import activations, models
 
@@ -20,11 +21,6 @@ IMAGE_MODELS = {
     "mlp": lambda: models.mlp((6, 6, 2), 3, seed=0),
 }
 IMAGES = np.random.default_rng(0).uniform(0, 255, (2, 6, 6, 2)).astype("float32")
-
-
-def expectation(operations, observable, qubits):
-    state = cirq.Circuit(operations).final_state_vector(qubit_order=qubits, dtype=np.complex128)
-    return observable.expectation_from_state_vector(state, {qubit: i for i, qubit in enumerate(qubits)}).real
 
 
 def paper_gates(name, x, weights, layers):
@@ -43,11 +39,8 @@ def paper_gates(name, x, weights, layers):
 
 
 def gradients(model, x, loss):
-    x = tf.constant(x)
-    with tf.GradientTape() as tape:
-        tape.watch(x)
-        value = loss(model(x))
-    return [gradient.numpy() for gradient in tape.gradient(value, [x, *model.trainable_weights])]
+    _, *found = step_of(lambda x: loss(model(x)), *model.trainable_weights)(tf.constant(x))
+    return [gradient.numpy() for gradient in found]
 
 
 @pytest.mark.parametrize("name", ["qnnn", "qenn"])
@@ -56,8 +49,7 @@ def test_tabular_models_are_the_papers_circuits(name, layers, observables):
     model = getattr(models, name)(5, layers=layers, observables=observables, seed=0)
     x, (weights,) = np.random.default_rng(0).uniform(0, 6, (3, 5)), model.get_weights()
     expected = [
-        [expectation(paper_gates(name, row, weights, layers), h, Q[:5]) for h in observables or [cirq.Z(Q[0])]]
-        for row in x
+        expectations(cirq.Circuit(paper_gates(name, row, weights, layers)), observables or [cirq.Z(Q[0])]) for row in x
     ]
     np.testing.assert_allclose(model(x), expected, atol=1e-5)
     assert 0 <= weights.min() < 1 and 2 < weights.max() <= np.pi
@@ -85,7 +77,7 @@ def test_the_qcnn_filter_is_the_papers_circuit():
         gates = [cirq.rx(np.pi * pixel / 255).on(Q[i]) for i, pixel in enumerate(image.ravel().tolist())]
         for (control, target), (a, b) in zip([(1, 0), (3, 2), (2, 0)], weights.reshape(3, 2).tolist(), strict=True):
             gates += [gate.on(Q[target]).controlled_by(Q[control]) for gate in (cirq.rz(a), cirq.rx(b))]
-        expected.append(np.arccos(expectation(gates, cirq.Z(Q[0]), Q[:4])) / np.pi)
+        expected.append(np.arccos(expectations(cirq.Circuit(gates), [cirq.Z(Q[0])]).item()) / np.pi)
     np.testing.assert_allclose(model.layers[1](model.layers[0](image))[0, 0, 0], expected, atol=1e-5)
 
 
@@ -117,7 +109,7 @@ def test_each_convolution_reads_its_gain_over_the_root_of_its_channels(options, 
     for layer, factor in zip([model.layers[1], model.layers[3]], factors, strict=True):
         patch = np.random.default_rng(0).uniform(0, 3, (1, 3, 3, layer.kernel.shape[0]))
         circuits = [layer.to_circuit(patch[0, :, :, channel], channel, 1) for channel in range(patch.shape[-1])]
-        total = sum(expectation(circuit, observable, Q) for circuit in circuits)
+        total = sum(expectations(circuit, [observable]).item() for circuit in circuits)
         np.testing.assert_allclose(layer(patch)[0, 0, 0, 1], factor * total + layer.bias[1], atol=1e-5)
 
 
@@ -125,7 +117,7 @@ def test_each_convolution_reads_its_gain_over_the_root_of_its_channels(options, 
 def test_model_1_reads_the_mean_of_the_xs_on_whichever_qubits_a_patch_has(options, qubits):
     layer = models.qfe_dense((3, 3, 1), depth=1, **SMALL, **options).layers[1]
     patch = IMAGES[:1, :2, :2, :1] / 100
-    mean = expectation(layer.to_circuit(patch[0, :, :, 0], 0, 1), sum(map(cirq.X, qubits)) / len(qubits), qubits)
+    mean = expectations(layer.to_circuit(patch[0, :, :, 0], 0, 1), list(map(cirq.X, qubits))).mean()
     np.testing.assert_allclose(layer(patch)[0, 0, 0, 1], np.tanh(6 * mean), atol=1e-5)
 
 

@@ -11,11 +11,6 @@ from tfqnn.tuning import build_classifier, build_regressor
 X = np.random.default_rng(0).uniform([1000, -5], [3000, 5], (64, 2))
 
 
-@pytest.fixture(autouse=True)
-def _seeded():
-    keras.utils.set_random_seed(0)
-
-
 def test_classifier_is_cross_validated_in_a_pipeline():
     labels = np.where(X[:, 0] > 2000, "high", "low")
     pipeline = Pipeline([("pca", PCA(1)), ("qnn", keras.wrappers.SKLearnClassifier(build_classifier))])

@@ -1,5 +1,7 @@
 """Qiskit's circuits against its own states, and the ansätze that funnel into one qubit."""
 
+from itertools import product
+
 import cirq
 import numpy as np
 import pytest
@@ -22,7 +24,7 @@ def test_a_layer_on_qiskits_circuits_gives_its_expectations():
     layer = tfqnn.layers.PQC(case["ansatz"], case["depth"], encoding="zz_feature_map")
     layer.build((1, 4))
     layer.kernel.assign(case["weights"])
-    signs = 1 - 2 * (np.arange(16)[:, None] >> np.arange(3, -1, -1) & 1)
+    signs = np.array(list(product([1, -1], repeat=4)))
     np.testing.assert_allclose(layer(np.array([case["x"]]))[0], abs(as_state(case["state"])) ** 2 @ signs, atol=1e-5)
 
 

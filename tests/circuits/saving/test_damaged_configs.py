@@ -7,15 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.circuits.saving.cases import (
-    OBSERVABLES,
-    OPERATIONS,
-    TEMPLATE,
-    Site,
-    p,
-    q,
-    through_json,
-)
+from tests.circuits.saving.cases import OBSERVABLES, OPERATIONS, TEMPLATE, Site, p, q, through_json
 from tfqnn import circuits
 from tfqnn.circuits.saving.schema import (
     observables_from_config,

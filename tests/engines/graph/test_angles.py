@@ -31,7 +31,8 @@ def derivatives(tree, x, y=0.0):
 
 @pytest.mark.parametrize("name", OPERATORS)
 def test_every_operator_has_its_value_and_slope(name):
-    tree, x, y = (name, "x", "y")[: 1 + (OPERATORS[name].arity or 2)], 1.25 if name == "acosh" else 0.75, 0.5
+    tree = (name, "x") if OPERATORS[name].arity == 1 else (name, "x", "y")
+    x, y = (1.25 if name == "acosh" else 0.75), 0.5
 
     def expected(x, y):
         return np.sin(evaluate(tree, {"x": float(x), "y": float(y)}))

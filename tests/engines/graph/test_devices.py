@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import tfqnn
 from tests.engines.tensor.forcing import force_plan
-from tests.oracle import step_of
+from tests.oracle import assert_each_close, step_of
 from tfqnn.engines.graph import devices
 from tfqnn.planning.methods import Method
 
@@ -79,8 +79,7 @@ def test_an_export_names_the_cpu_whatever_its_own_process_has(monkeypatch, tmp_p
     served, x = tf.saved_model.load(tmp_path), rows(2)
     step = tf.function(step_of(served.serve, *served.trainable_variables), autograph=False).get_concrete_function(x)
     assert not exposed_products(step)
-    for ours, theirs in zip(step(x), step_of(layer, layer.kernel)(x), strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-5)
+    assert_each_close(step(x), step_of(layer, layer.kernel)(x), atol=1e-5)
 
 
 def test_a_model_beside_a_gpu_fits_and_exports(monkeypatch, tmp_path):

@@ -16,6 +16,8 @@ from tests.oracle import (
     GATES,
     Case,
     assert_case,
+    assert_each_close,
+    assert_each_equal,
     assert_matches,
     layered_case,
     random_observables,
@@ -94,8 +96,7 @@ def test_gradients_stay_exact_where_scaled_turns_meet_idle_lanes(dtype, toleranc
     tensors.kernel.assign(native.kernel.numpy())
     upstream = np.full((len(rows), len(observables)), 0.1)
     expected = value_and_gradients(tensors, rows.astype(float), upstream)
-    for found, wanted in zip(value_and_gradients(native, rows, upstream), expected, strict=True):
-        np.testing.assert_allclose(found, wanted, atol=tolerance, rtol=tolerance)
+    assert_each_close(value_and_gradients(native, rows, upstream), expected, atol=tolerance, rtol=tolerance)
 
 
 def test_strong_noise_is_saved_and_weak_noise_is_undone(tapes):
@@ -180,14 +181,14 @@ def test_the_fold(monkeypatch, encoding, ansatz, observable, noise, coefficients
     assert f'"native", observables folded through 4 qubits into {coefficients} coefficients' in layer.explain()
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_the_fold_of_several_outputs_on_many_rows(monkeypatch, tapes, dtype):
+@pytest.mark.parametrize(("dtype", "tolerances"), [("float32", (1e-5, 1e-4)), ("float64", (1e-12, 1e-8))])
+def test_the_fold_of_several_outputs_on_many_rows(monkeypatch, tapes, dtype, tolerances):
     case = layered_case(6, reupload=False, seed=2)
     case.circuit.append(cirq.CNOT(cirq.LineQubit(6), A))  # a qubit without data
     case.circuit.insert(0, cirq.H(cirq.LineQubit(6)))
     force_method(monkeypatch, plans.Method.FOLD)
     layer, x = case.layer(engine="native", dtype=dtype), np.random.default_rng(0).uniform(0, 3, (3, 6))
-    assert_matches(layer, case.expected, x, *((1e-12, 1e-8) if dtype == "float64" else ()))
+    assert_matches(layer, case.expected, x, *tolerances)
     assert_repeats_over_rows(layer, x, copies=137)
 
 
@@ -197,7 +198,7 @@ def assert_repeats_over_rows(layer, x, copies):
     values, slopes, gradient = value_and_gradients(layer, many, np.ones(layer.compute_output_shape(many.shape)))
     np.testing.assert_allclose(values, np.concatenate([few[0]] * copies), atol=1e-5)
     np.testing.assert_allclose(slopes, np.concatenate([few[1]] * copies), atol=1e-5)
-    np.testing.assert_allclose(gradient / max(copies, 1), few[2] * bool(copies), atol=1e-5)
+    np.testing.assert_allclose(gradient / copies, few[2], atol=1e-5)
 
 
 @pytest.mark.parametrize("keeps", [True, False])
@@ -228,8 +229,7 @@ def test_the_number_of_threads_changes_no_digit(monkeypatch, tapes, method):
         monkeypatch.setattr(calls, "threads", lambda threads=threads: threads)
         results.append(value_and_gradients(layer, x, np.ones(layer.compute_output_shape(x.shape))))
     for found in results[1:]:
-        for ours, theirs in zip(found, results[0], strict=True):
-            np.testing.assert_array_equal(ours, theirs)
+        assert_each_equal(found, results[0])
 
 
 @pytest.mark.parametrize("method", EXACT_METHODS)

@@ -45,7 +45,6 @@ def assert_tends_to(exact, row, count, rows=ROWS):
         return tape.gradient(outputs, sampled.kernel.value, tf.constant(upstream, outputs.dtype))
 
     assert_unbiased([weight_slopes() for _ in range(rows)], for_weights)
-    return sampled
 
 
 @pytest.mark.parametrize("number", range(len(CHANNELS)))
@@ -79,8 +78,7 @@ def test_stops_inside_stages_with_qubits_in_the_lanes(monkeypatch):
     assert_tends_to(exact, np.linspace(-2, 2, width), count=130, rows=20)
 
 
-@pytest.mark.parametrize("change", ["one thread", "threads share a state", "one checkpoint", "no checkpoint"])
-def test_results_depend_on_the_seed_alone(monkeypatch, change):
+def test_results_depend_on_the_seed_alone(monkeypatch):
     monkeypatch.setattr(tuning, "TILE_BYTES", 8 * MACHINE.vector_bytes)
     case, x = damped_case(WIDE), np.random.default_rng(0).uniform(-2, 2, (3, WIDE))
 
@@ -90,14 +88,16 @@ def test_results_depend_on_the_seed_alone(monkeypatch, change):
     monkeypatch.setattr(calls, "threads", lambda: 3)
     monkeypatch.setattr(tuning, "STOP_TIME", 0)  # so that threads seem worth it
     expected = step()
-    if change == "one thread":
-        monkeypatch.setattr(calls, "threads", lambda: 1)
-    elif change == "threads share a state":
-        monkeypatch.setattr(tuning, "SHARED_STATE_BYTES", 1)
-    else:
-        monkeypatch.setattr(trajectory, "most_checkpoints", lambda _: int(change == "one checkpoint"))
-    for found, wanted in zip(step(), expected, strict=True):
-        np.testing.assert_array_equal(found, wanted)
+    changes = {
+        "one thread": (calls, "threads", lambda: 1),
+        "threads share a state": (tuning, "SHARED_STATE_BYTES", 1),
+        "one checkpoint": (trajectory, "most_checkpoints", lambda _: 1),
+        "no checkpoint": (trajectory, "most_checkpoints", lambda _: 0),
+    }
+    for name, change in changes.items():
+        with monkeypatch.context() as patch:
+            patch.setattr(*change)
+            np.testing.assert_equal(step(), expected, err_msg=name)
 
 
 def test_the_error_falls_as_the_root_of_their_number():

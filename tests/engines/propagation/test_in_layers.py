@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import tfqnn
 from tests.engines.propagation.cases import rms, rows
-from tests.oracle import step_of, value_and_gradients, z
+from tests.oracle import assert_each_close, step_of, value_and_gradients, z
 from tfqnn import PauliPropagation
 from tfqnn.engines.propagation import tuning
 from tfqnn.layers import PQC, QENN, QFEConv2D
@@ -22,8 +22,7 @@ def test_a_device_with_readout_errors_is_exact_without_limits():
     exact, x = QENN("sim14", 1, observables=observables, noise=tfqnn.noise.melbourne(), seed=0), rows(3, 3)
     exact.build(x.shape)
     layer = tfqnn.reconfigure(exact, engine=PauliPropagation())
-    for ours, theirs in zip(*(value_and_gradients(each, x, x[:, :2]) for each in (layer, exact)), strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-5)
+    assert_each_close(*(value_and_gradients(each, x, x[:, :2]) for each in (layer, exact)), atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -60,8 +59,7 @@ def test_a_convolution_sums_its_channels_and_their_errors():
     exact = QFEConv2D(2, 2, ansatz="sim14", observable=[z(0), z(1) * z(3)], seed=0)
     expected = value_and_gradients(exact, images, upstream := np.cos(exact(images)))
     found = value_and_gradients(tfqnn.reconfigure(exact, engine=PauliPropagation()), images, upstream)
-    for ours, theirs in zip(found, expected, strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-4)
+    assert_each_close(found, expected, atol=1e-4)
     layer = tfqnn.reconfigure(exact, engine=FEW)
     errors = np.sqrt(np.mean((layer(images) - expected[0]) ** 2, (0, 1, 2)))
     np.testing.assert_allclose(layer.truncation_error(images), errors, atol=1e-5)
@@ -94,8 +92,7 @@ def test_tensorflow_ops_and_parameter_shift_give_the_same_truncated_function():
     shifted = value_and_gradients(tfqnn.reconfigure(layer, gradient="parameter_shift"), x, np.ones((2, 4)))
     compiled = tf.function(step_of(layer, layer.kernel), jit_compile=True, autograph=False)(tf.constant(x))
     for found in (shifted, compiled):
-        for ours, theirs in zip(found, expected, strict=True):
-            np.testing.assert_allclose(ours, theirs, atol=1e-5)
+        assert_each_close(found, expected, atol=1e-5)
     assert rms(layer.truncation_error(x)) > 1e-3
 
 
@@ -112,6 +109,12 @@ def test_a_nan_stays_in_its_row_and_an_empty_batch_runs():
     assert layer(x[:0]).shape == (0, 4)
 
 
+def built_on_two_features():
+    layer = PQC(engine=FEW)
+    layer.build((1, 2))
+    return layer
+
+
 @pytest.mark.parametrize(
     ("action", "message"),
     [
@@ -120,7 +123,7 @@ def test_a_nan_stays_in_its_row_and_an_empty_batch_runs():
         (lambda: PQC(engine=FEW, trajectories=5), "`trajectories` needs"),
         (lambda: PQC(engine=PauliPropagation), r"a tfqnn.PauliPropagation\(...\)"),
         (lambda: PQC(engine=FEW).truncation_error(np.zeros((0, 3))), "`x` must be a batch"),
-        (lambda: [layer := PQC(engine=FEW), layer.build((1, 2)), layer.truncation_error(rows(2, 3))], "does not fit"),
+        (lambda: built_on_two_features().truncation_error(rows(2, 3)), "does not fit"),
     ],
 )
 def test_refusals(action, message):

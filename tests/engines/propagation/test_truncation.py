@@ -13,7 +13,7 @@ import sympy
 
 import tfqnn
 from tests.engines.propagation.cases import rms, rows
-from tests.oracle import Case, assert_matches, resolve, value_and_gradients, z
+from tests.oracle import Case, assert_each_equal, assert_matches, resolve, value_and_gradients, z
 from tfqnn import PauliPropagation
 from tfqnn.engines.machine import Machine
 from tfqnn.engines.native.bridge import calls
@@ -136,8 +136,7 @@ def test_the_number_of_threads_changes_no_digit(monkeypatch):
         monkeypatch.setattr("tfqnn.engines.propagation.structure._BUILT", {})
         layer = QENN("sim14", engine=PauliPropagation(max_terms=50), seed=0)
         found.append([layer.truncation_error(x), *value_and_gradients(layer, x, np.cos(x))])
-    for first, second in zip(*found, strict=True):
-        np.testing.assert_array_equal(first, second)
+    assert_each_equal(*found)
 
 
 def test_strings_longer_than_a_word():

@@ -10,13 +10,9 @@ import pytest
 import tensorflow as tf
 
 from tests.engines.tensor.forcing import force_plan
-from tests.oracle import (
-    assert_matches,
-    layered_case,
-    value_and_gradients,
-)
+from tests.oracle import assert_matches, layered_case, step_of, value_and_gradients
 from tfqnn.engines.plan import by_batch_size
-from tfqnn.engines.tensor import choice
+from tfqnn.engines.tensor import choice, division
 from tfqnn.planning import tuning
 from tfqnn.planning.methods import Method
 
@@ -42,16 +38,20 @@ def test_an_unknown_batch_may_have_any_size(monkeypatch, method, noise, last, tr
     assert_matches(layer, case.expected, x)
     expected = value_and_gradients(layer, x, np.ones((5, 4)))
 
-    @tf.function(input_signature=[tf.TensorSpec([None, 3])], autograph=False)
-    def step(x):
-        with tf.GradientTape() as tape:
-            tape.watch(x)
-            y = layer(x, training=training)
-        return y, *tape.gradient(y, [x, layer.kernel])
+    monkeypatch.setattr(division, "threads", lambda: 2)
+    side_by_side, run = [], division.Division.run
+    monkeypatch.setattr(
+        division.Division, "run", lambda self, *rest: side_by_side.append(self.at_once) or run(self, *rest)
+    )
 
-    assert "While" in str(step.get_concrete_function().graph.as_graph_def())
+    # Under a tape a layer plans for training, so a graph that serves is traced before it meets one.
+    function = step_of(layer, layer.kernel) if training else partial(layer)
+    traced = tf.function(function, autograph=False).get_concrete_function(tf.TensorSpec([None, 3]))
+    step = traced if training else step_of(traced, layer.kernel)
+    assert "While" in str(traced.graph.as_graph_def())
+    assert set(side_by_side) == {1 if training else 2}
     for copies in (0, 1, 7, 19):
-        values, slopes, gradient = step(np.tile(x, (copies, 1)))
+        values, slopes, gradient = step(tf.tile(x, [copies, 1]))
         np.testing.assert_allclose(values, np.tile(expected[0], (copies, 1)), atol=1e-5)
         np.testing.assert_allclose(slopes, np.tile(expected[1], (copies, 1)), atol=1e-5)
         np.testing.assert_allclose(gradient, copies * expected[2], atol=1e-4)
@@ -68,15 +68,9 @@ def test_an_export_folds_a_large_batch_and_evolves_a_small_one(monkeypatch, tmp_
     keras.Sequential([keras.Input((6,)), layer]).export(tmp_path, verbose=False)
     served = tf.saved_model.load(tmp_path)
 
-    def step(function, x):
-        with tf.GradientTape() as tape:
-            tape.watch(x)
-            y = function(x)
-        return y, tape.gradient(y, x)
-
-    compiled = tf.function(partial(step, layer), input_signature=[tf.TensorSpec([None, 6])], jit_compile=True)
+    compiled = tf.function(step_of(layer), input_signature=[tf.TensorSpec([None, 6])], jit_compile=True)
     for copies in (1, limits[0]):
         rows = tf.tile(x, [copies, 1])
-        for found in (step(served.serve, rows), compiled(rows)):
+        for found in (step_of(served.serve)(rows), compiled(rows)):
             for ours, theirs in zip(found, expected, strict=False):
                 np.testing.assert_allclose(ours, np.tile(theirs, (copies, 1)), atol=1e-5)

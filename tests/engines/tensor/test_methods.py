@@ -9,12 +9,40 @@ from tensorflow.python.ops import gen_math_ops
 
 import tfqnn
 from tests.engines.tensor.forcing import force_plan, read_by, starve_memory
-from tests.oracle import Case, assert_case, assert_matches, layered_case, random_observables, value_and_gradients
+from tests.oracle import (
+    Case,
+    assert_case,
+    assert_each_close,
+    assert_matches,
+    layered_case,
+    random_observables,
+    step_of,
+    value_and_gradients,
+)
 from tfqnn.engines.graph import chunks
 from tfqnn.engines.tensor import contraction, steps
+from tfqnn.engines.wrappers import parameter_shift
 from tfqnn.planning import cost, state_schedules, tuning
 from tfqnn.planning.methods import Method
+from tfqnn.planning.reordering import Transposition
 from tfqnn.planning.schedules import Shuffle
+
+
+def count_loops(monkeypatch, module):
+    """Collects how many rounds each of the module's loops has."""
+    counts = []
+    monkeypatch.setattr(
+        module, "loop", lambda body, count, start: counts.append(count) or chunks.loop(body, count, start)
+    )
+    return counts
+
+
+def collect_steps(monkeypatch):
+    taken = []
+    monkeypatch.setattr(
+        contraction, "action_of", lambda step, *rest: taken.append(step) or steps.action_of(step, *rest)
+    )
+    return taken
 
 
 @pytest.mark.parametrize("starved", [False, True])
@@ -56,10 +84,7 @@ def test_repeating_layers_run_as_a_loop(monkeypatch, method, noise, starved):
     if starved:
         starve_memory(monkeypatch)
     monkeypatch.setattr(tuning, "FEWEST_SPARED", 4)
-    counts = []
-    monkeypatch.setattr(
-        contraction, "loop", lambda body, count, start: counts.append(count) or chunks.loop(body, count, start)
-    )
+    counts = count_loops(monkeypatch, contraction)
     assert_case(layered_case(6, depth=9, noise=noise), rows=2, engine=engine)
     assert max(counts) > 1
 
@@ -67,8 +92,7 @@ def test_repeating_layers_run_as_a_loop(monkeypatch, method, noise, starved):
 @pytest.mark.parametrize("encoding", ["rx", "ry"])
 def test_a_run_of_cnots_is_one_gather(monkeypatch, encoding):
     """RX encodings get there through the X basis."""
-    engine, taken, action_of = force_plan(monkeypatch, Method.ROWS_LAST), [], steps.action_of
-    monkeypatch.setattr(contraction, "action_of", lambda step, *others: taken.append(step) or action_of(step, *others))
+    engine, taken = force_plan(monkeypatch, Method.ROWS_LAST), collect_steps(monkeypatch)
     rows_last = state_schedules._rows_last
     monkeypatch.setattr(state_schedules, "_rows_last", lambda *a, **k: rows_last(*a, **k | {"gathers": True}))
     template = tfqnn.circuits.assemble(8, ansatz="strongly_entangling", depth=3, encoding=encoding, reupload=True)
@@ -83,14 +107,17 @@ def test_a_run_of_cnots_is_one_gather(monkeypatch, encoding):
     [(Method.ROWS_FIRST, None), (Method.ROWS_LAST, None), (Method.DENSITY, cirq.amplitude_damp(0.1))],
 )
 def test_axes_move_either_way(monkeypatch, method, noise, moving):
-    engine = force_plan(monkeypatch, method)
+    engine, taken = force_plan(monkeypatch, method), collect_steps(monkeypatch)
     monkeypatch.setattr(cost, moving, lambda *_: 0.1)
     assert_case(layered_case(5 if noise else 8, noise=noise, seed=6), rows=1, engine=engine)
+    assert (moving == "gathering") in {step.gathers for step in taken if isinstance(step, Transposition)}
 
 
 def test_parameter_shift_in_several_calls(monkeypatch):
     starve_memory(monkeypatch)
+    counts = count_loops(monkeypatch, parameter_shift)
     assert_case(layered_case(3), gradient="parameter_shift", engine="state_vector")
+    assert max(counts) > 1
 
 
 @pytest.mark.parametrize(
@@ -98,10 +125,11 @@ def test_parameter_shift_in_several_calls(monkeypatch):
 )
 def test_vectorized_jacobians(monkeypatch, engine, depth, shape):
     """Their products gain an axis. For batches of (n, 1) times (1, 1), oneDNN is wrong only now and then."""
-    original = gen_math_ops.batch_mat_mul_v2
+    original, ranks = gen_math_ops.batch_mat_mul_v2, set()
 
     def checked(left, right, **options):
         assert left.shape.rank != 4 or left.shape[0] == 1 or left.shape[1] != 1 or set(right.shape[:-2]) - {1}
+        ranks.add(left.shape.rank)
         return original(left, right, **options)
 
     monkeypatch.setattr(gen_math_ops, "batch_mat_mul_v2", checked)
@@ -111,6 +139,7 @@ def test_vectorized_jacobians(monkeypatch, engine, depth, shape):
         y = tf.reduce_mean(layer(x), 0)[:4]
     expected = tape.jacobian(y, layer.kernel.value, experimental_use_pfor=False)
     np.testing.assert_allclose(tape.jacobian(y, layer.kernel.value), expected, atol=1e-5)
+    assert ranks  # or TensorFlow has taken another way to the op
 
 
 @pytest.mark.parametrize("engine", ["state_vector", "pauli"])
@@ -139,17 +168,11 @@ def test_loops_give_the_same_eagerly_under_xla_and_exported(monkeypatch, tmp_pat
     layer = tfqnn.layers.QENN("sim2", 8, engine="state_vector", observables=[sum(terms[:7]), *terms[7:]])
     model, x = keras.Sequential([keras.Input((4,)), layer]), tf.constant(np.linspace(0, 3, 20, dtype="f").reshape(5, 4))
 
-    def step(x):
-        with tf.GradientTape() as tape:
-            tape.watch(x)
-            y = model(x, training=True)
-        return y, *tape.gradient(y, [x, layer.kernel])
-
+    step = step_of(lambda x: model(x, training=True), layer.kernel)
     expected = value_and_gradients(tfqnn.reconfigure(layer, engine="qsim"), x, np.ones((5, 4)))
     compiled = tf.function(step, input_signature=[tf.TensorSpec([None, 4])], jit_compile=True, autograph=False)
     for found in (step(x), compiled(x)):
-        for ours, theirs in zip(found, expected, strict=True):
-            np.testing.assert_allclose(ours, theirs, atol=1e-4)
+        assert_each_close(found, expected, atol=1e-4)
     model.export(tmp_path, verbose=False)
     served = tf.saved_model.load(tmp_path)
     np.testing.assert_allclose(served.serve(x), expected[0], atol=1e-5)

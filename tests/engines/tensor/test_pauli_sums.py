@@ -8,12 +8,7 @@ import numpy as np
 import pytest
 
 from tests.engines.tensor.forcing import read_by, starve_memory
-from tests.oracle import (
-    assert_case,
-    layered_case,
-    random_case,
-    random_observables,
-)
+from tests.oracle import assert_case, layered_case, random_case, random_observables
 from tfqnn.planning import tuning
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from importlib.util import find_spec
 
 import cirq
 import keras
@@ -13,6 +12,7 @@ import sympy
 import tensorflow as tf
 
 import tfqnn
+from tests.oracle import NAMED_ENGINES, assert_each_close
 from tfqnn.analysis import metric_tensor
 from tfqnn.layers import PQC, QENN, CircuitLayer, QFEConv2D
 
@@ -196,8 +196,7 @@ def test_classical_weights_keep_their_gradient():
         with tf.GradientTape() as tape:
             loss = tf.reduce_sum(after(layer(before(x))))
         found.append(tape.gradient(loss, [*before.weights, *after.weights, layer.kernel]))
-    for ordinary, hybrid in zip(found[0][:-1], found[1][:-1], strict=True):
-        np.testing.assert_allclose(hybrid, ordinary, atol=1e-5)
+    assert_each_close(found[1][:-1], found[0][:-1], atol=1e-5)
     rows, upstream = before(x).numpy().astype(float), after.kernel.numpy()[:, 0]
     np.testing.assert_allclose(
         found[1][-1], sum(PLAIN.natural(r, upstream, "block_diagonal") for r in rows), **TOLERANCE
@@ -223,10 +222,8 @@ def test_gradient_with_shots_is_solved_against_the_exact_metric():
     np.testing.assert_allclose(found, expected(PLAIN, "block_diagonal", 1), atol=standard_error)
 
 
-@pytest.mark.parametrize(("engine", "module"), [("qsim", "qsimcirq"), ("tfq", "tensorflow_quantum"), ("pauli", "cirq")])
-def test_other_engines(engine, module):
-    if find_spec(module) is None:
-        pytest.skip(f"{module} is not installed")
+@pytest.mark.parametrize("engine", NAMED_ENGINES)
+def test_every_engine(engine):
     found, _ = gradients(PLAIN.layer("full", engine=engine), *PLAIN.data())
     # TensorFlow Quantum's adjoint gradient is itself a finite difference, good to about 1e-4.
     tolerance = {"atol": 1e-4 / DAMPING} if engine == "tfq" else TOLERANCE

@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 import tfqnn
-from tests.oracle import step_of
+from tests.oracle import assert_each_close, assert_each_equal, step_of
 from tfqnn.engines.native.runner import Runner
 
 X = np.linspace(0, 3, 28, dtype="float32").reshape(7, 4)
@@ -110,8 +110,7 @@ def test_derivatives_of_every_kind_agree_with_the_tensor_engines():
             y = model(x)
         return penalty_gradient(), tape.batch_jacobian(y, x), forward.jvp(y)
 
-    for ours, theirs in zip(derivatives(model_on("native", 1)), derivatives(model_on("state_vector", 1)), strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-4)
+    assert_each_close(derivatives(model_on("native", 1)), derivatives(model_on("state_vector", 1)), atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -143,5 +142,4 @@ def test_threads_train_one_model_at_once():
     expected = list(map(step, batches))
     with ThreadPoolExecutor(4) as pool:
         for found, wanted in zip(pool.map(step, batches), expected, strict=True):
-            for ours, theirs in zip(found, wanted, strict=True):
-                np.testing.assert_array_equal(ours, theirs)
+            assert_each_equal(found, wanted)

@@ -117,7 +117,7 @@ def test_keras_still_has_its_private_names():
     assert variable is quantum.kernel and names == ["gamma"]
 
 
-class _Hybrid(keras.Model):
+class Hybrid(keras.Model):
     def __init__(self, depth=1, **kwargs):
         super().__init__(**kwargs)
         self.quantum, self.heads, self._depth = PQC(depth=depth), [keras.layers.Dense(1)], depth
@@ -128,7 +128,7 @@ class _Hybrid(keras.Model):
 
 
 def test_a_subclassed_model_trains_and_reconfigures():
-    model, x = _Hybrid(depth=2), data((3,))
+    model, x = Hybrid(depth=2), data((3,))
     losses = train(model, x)
     assert losses[-1] < losses[0]
     copy = tfqnn.reconfigure(model, engine="qsim")

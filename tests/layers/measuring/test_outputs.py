@@ -27,7 +27,7 @@ from tests.layers.measuring.cases import (
     reloaded,
     turn,
 )
-from tests.oracle import ENGINES, assert_matches, resolve
+from tests.oracle import ENGINES, assert_matches, gradient_tolerance, resolve
 from tfqnn import circuits
 from tfqnn.layers import PQC, CircuitLayer
 
@@ -48,7 +48,9 @@ def test_gradients_on_every_engine(engine):
     def reference(x, w):
         return np.array([mean_outputs(resolve(circuit, {X: x.item(), V: w[0], W: w[1]}))])
 
-    assert_matches(layer_of(circuit, OBSERVABLES, engine=engine), reference, ROW, gradient_tolerance=1e-3)
+    assert_matches(
+        layer_of(circuit, OBSERVABLES, engine=engine), reference, ROW, gradient_tolerance=gradient_tolerance(engine)
+    )
 
 
 @pytest.mark.parametrize(
@@ -82,9 +84,8 @@ def test_a_device_runs_the_measurements_and_controls_as_written(form):
     circuit = circuit_of(form) + cirq.Circuit(cirq.measure(C, A, key="out"))
     device = tfqnn.noise.melbourne(layout=[0, 1, 2])
     ideal = outcome_probabilities(bound(circuit), ["out"])
-    np.testing.assert_allclose(
-        layer_of(circuit, readout="probabilities", noise=device.scaled(0))(ROW)[0], ideal, 0, 1e-5
-    )
+    noiseless = layer_of(circuit, readout="probabilities", noise=device.scaled(0))
+    np.testing.assert_allclose(noiseless(ROW)[0], ideal, atol=1e-5, rtol=0)
     if form == "pauli":
         layer = reloaded(layer_of(circuit, readout="probabilities", noise=device, mitigation="readout"))
         shown = layer.to_circuit(ROW)
