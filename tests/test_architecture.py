@@ -9,7 +9,7 @@ from tests.paths import ROOT
 FRAMEWORKS = ("tensorflow", "keras")
 # Each level may import from itself and those before it, and none of the libraries beside it.
 LEVELS = [
-    ({"checks"}, FRAMEWORKS),
+    ({"arithmetic", "checks"}, FRAMEWORKS),
     ({"circuits"}, FRAMEWORKS),
     ({"noise"}, FRAMEWORKS),
     ({"compiler"}, FRAMEWORKS),

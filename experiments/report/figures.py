@@ -1,5 +1,6 @@
 """A study's figures: means over the seeds that are done, with one standard deviation."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
@@ -63,7 +64,7 @@ def draw(study: Study, plot: Plot, rows: Mapping[str, Row], path: Path) -> bool:
     panels = _grouped(done, plot.panels)
     colours = {name: f"C{index}" for index, name in enumerate(_grouped(done, plot.lines))}
     columns = min(len(panels), 2)
-    height = -(-len(panels) // columns)
+    height = math.ceil(len(panels) / columns)
     figure = Figure(figsize=(4 + 3 * columns, 0.8 + 2.6 * height), layout="constrained")
     for position, (title, panel) in enumerate(panels.items(), start=1):
         ax = figure.add_subplot(height, columns, position, title=title)

@@ -1,5 +1,6 @@
 """The order in which a run sees its rows."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,7 +43,7 @@ def plan_stages(settings: Settings, available: int) -> list[Stage]:
         batch_size = min(stage["batch_size"] or rows, rows)
         periods = epochs if settings.get("long") else min(epochs, _CURVE_POINTS)
         shape = (periods, round(epochs * rows / (periods * batch_size)), batch_size)
-        stream = np.concatenate([rng.permutation(rows) for _ in range(-(-np.prod(shape) // rows))])
+        stream = np.concatenate([rng.permutation(rows) for _ in range(math.ceil(np.prod(shape) / rows))])
         shifts = rng.integers(-most, most + 1, (*shape[:2], 2)) if (most := settings.get("shift")) else None
         learning_rate = settings["learning_rate"] * stage["decay"]
         stages.append(Stage(np.resize(stream, shape), shifts, epochs / periods, learning_rate))

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 
+from tfqnn.arithmetic import divided_up
 from tfqnn.layers import QFEConv2D
 
 _CONVOLUTIONS = (QFEConv2D, keras.layers.Conv2D)
@@ -82,7 +83,7 @@ def plot_feature_maps(model_or_layer: keras.layers.Layer, image: Any) -> Figure:
     groups = [("input", _in_colour(pixels)[None] if len(pixels) == 3 else pixels, "gray")]
     groups += [(layer.name, _channels(outputs, layer), "viridis") for layer, outputs in found]
     columns = min(_COLUMNS, max(len(maps) for _, maps, _ in groups))
-    rows = [-(-len(maps) // columns) for _, maps, _ in groups]
+    rows = [divided_up(len(maps), columns) for _, maps, _ in groups]
     heights = [count * _PANEL_INCHES + 0.35 for count in rows]
     figure = pyplot.figure(figsize=(columns * _PANEL_INCHES + 1, sum(heights)), layout="constrained")
     panels = figure.subfigures(len(groups), squeeze=False, height_ratios=heights)[:, 0]

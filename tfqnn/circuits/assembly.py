@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import cirq
 import sympy
 
+from tfqnn.arithmetic import bits_for, divided_up
 from tfqnn.checks import check_count, shortened
 from tfqnn.circuits.library.amplitudes import MAX_AMPLITUDE_QUBITS, state_preparation
 from tfqnn.circuits.library.ansatzes import ANSATZES
@@ -88,7 +89,7 @@ def assemble(
     encoder, trainer = ENCODING_REGISTRY.resolve(encoding), ANSATZ_REGISTRY.resolve(ansatz)
     is_amplitude = isinstance(encoder, str) and encoder == AMPLITUDE
     is_state = isinstance(encoder, str) and encoder == STATE
-    width = max(1, int(features - 1).bit_length()) if is_amplitude or is_state else features
+    width = max(1, bits_for(features)) if is_amplitude or is_state else features
     register = choose_qubits(qubits, encoder, trainer, width)
     if not features and (not register or not isinstance(encoder, str) or is_amplitude or input_scaling):
         raise ValueError(
@@ -112,7 +113,7 @@ def assemble(
         upload = build_piece("encoding", ENCODINGS[encoder] if isinstance(encoder, str) else encoder, register)
         _check_takes_features(upload.symbols)
         passes = depth if reupload else 1
-        turns = passes * -(-features // len(upload.symbols))
+        turns = passes * divided_up(features, len(upload.symbols))
         uploads = (turn for _ in range(passes) for turn in _turns(upload, inputs, scales if input_scaling else None))
 
     first_upload, first_repeat = next(uploads), next(repeats)
@@ -214,5 +215,5 @@ def _check_amplitude(features: int, width: int, repeats_or_scales: bool) -> None
     if features > 2**width:
         raise ValueError(
             f"encoding='amplitude' fits {2**width} features on {width} qubit(s), but got {features}. "
-            f"Use at least qubits={int(features - 1).bit_length()}."
+            f"Use at least qubits={bits_for(features)}."
         )

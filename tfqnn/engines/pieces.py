@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 from scipy import sparse
 
+from tfqnn.arithmetic import divided_up
 from tfqnn.compiler.cones import Piece
 from tfqnn.engines.graph.chunks import in_chunks
 from tfqnn.engines.graph.tensors import combined, gather, size_of, take, transpose
@@ -37,8 +38,8 @@ def plan_piece(planner: Planner, piece: Piece, work: Workload) -> Plan:
         return planner(piece.program, work)
     at_once, budget = piece.copies, modest_memory()
     while (plan := _plan_copies(planner, piece, work, at_once)).memory > budget and at_once > 1:
-        calls = -(-piece.copies // max(1, int(at_once * min(0.5, budget / plan.memory))))
-        at_once = -(-piece.copies // calls)  # as `in_chunks` evens them out
+        calls = divided_up(piece.copies, max(1, int(at_once * min(0.5, budget / plan.memory))))
+        at_once = divided_up(piece.copies, calls)  # as `in_chunks` evens them out
     table, split = np.concatenate([*piece.symbols, [np.arange(piece.copies, dtype=np.int32)]]), len(piece.symbols[0])
 
     def run(features: tf.Tensor, weights: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:

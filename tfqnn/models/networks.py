@@ -12,6 +12,7 @@ import cirq
 import keras
 import numpy as np
 
+from tfqnn.arithmetic import bits_for
 from tfqnn.checks import check_count, invalid
 from tfqnn.circuits.library.encodings import AMPLITUDE
 from tfqnn.layers import PQC, QENN, AngleScaling, QFEConv2D
@@ -44,7 +45,7 @@ def _pauli_strings(observable: str, qubits: int) -> list[cirq.PauliString]:
 
 def _width(encoding: Any, features: int) -> int:
     """The qubits that take all features in one upload."""
-    return max(1, (features - 1).bit_length()) if encoding == AMPLITUDE else features
+    return max(1, bits_for(features)) if encoding == AMPLITUDE else features
 
 
 def _qubit_count(qubits: int | None, encoding: Any, features: int) -> int:

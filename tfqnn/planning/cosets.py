@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfqnn.arithmetic import divided_up
 from tfqnn.compiler.paulis import SignedPermutations, all_bits, as_masks, parity_signs, reduced
 from tfqnn.planning import cost, tuning
 
@@ -50,7 +51,7 @@ def reading_time(strings: int | np.ndarray, idle: int, axes: int, batch: int) ->
     """The estimate for one window. Its groups share their ops."""
     size, elements = 2**STRINGS_PER_GROUP, batch * 2**axes
     per_group = elements * (cost.GATHER / 2**idle + cost.ELEMENTWISE + size * cost.MULTIPLY_ADD / 2)
-    return 12 * cost.WAKE + cost.transposition(2 * elements, 2, 1) + -(-strings // STRINGS_PER_GROUP) * per_group
+    return 12 * cost.WAKE + cost.transposition(2 * elements, 2, 1) + divided_up(strings, STRINGS_PER_GROUP) * per_group
 
 
 def choose_windows(strings: SignedPermutations, batch: int) -> Iterator[Window]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from tfqnn.arithmetic import divided_up
+
 OP = 4.0  # any TensorFlow op with its gradient, however small
 WAKE = 40.0  # each op, forward or backward, that threads share: they have to be woken and waited for
 ELEMENTWISE = 0.0008  # per element
@@ -75,7 +77,7 @@ def transposition(elements: int, runs: int, innermost: int) -> float:
 def building(batch: int, dimension: int, rotations: int) -> float:
     """Building a block's matrix from its factors, for each of `batch` weight sets or rows."""
     per_entry = batch * (2 * ELEMENTWISE + (16 + dimension) * MULTIPLY_ADD) + 3 * ELEMENTWISE  # the last for its table
-    return -(-rotations // 4) * dimension**2 * per_entry
+    return divided_up(rotations, 4) * dimension**2 * per_entry
 
 
 def gathering(elements: int, length: int) -> float:

@@ -11,6 +11,7 @@ import keras_tuner
 import tensorflow as tf
 from keras_tuner.errors import FailedTrialError, FatalValueError
 
+from tfqnn.arithmetic import divided_up
 from tfqnn.checks import check_count
 from tfqnn.layers import QuantumLayer
 from tfqnn.models.networks import adapt_network, compile_network, image_network, tabular_network
@@ -84,7 +85,7 @@ class _QuantumHyperModel(keras_tuner.HyperModel):
         adapt_network(model, inputs, targets)
         batch_size = self._space.draw(hp)["batch_size"]
         if isinstance(x, tf.data.Dataset):
-            batches = tf.data.experimental.assert_cardinality(-(-len(inputs) // batch_size))
+            batches = tf.data.experimental.assert_cardinality(divided_up(len(inputs), batch_size))
             x, batch_size, kwargs = x.rebatch(batch_size).apply(batches), None, {"shuffle": False, **kwargs}
         return model.fit(x, y, batch_size=batch_size, **kwargs)
 

@@ -8,6 +8,7 @@ import cirq
 import numpy as np
 import tensorflow as tf
 
+from tfqnn.arithmetic import entries_of
 from tfqnn.compiler.paulis import PAULI_GATES
 from tfqnn.compiler.program import Program, Rotation
 from tfqnn.compiler.readouts import Expectations
@@ -53,7 +54,7 @@ def circuit_by_circuit(program: Program, run_circuits: RunCircuits) -> Run:
 
 
 def on_qsim(program: Program, run_circuits: RunCircuits, summary: str) -> Plan:
-    memory = 3 * 8 * 2.0 ** min(program.width, 900)  # a state of complex64, and two more for its gradient
+    memory = 3 * 8 * entries_of(program.width)  # a state of complex64, and two more for its gradient
     return Plan(circuit_by_circuit(program, run_circuits), summary, np.inf, memory, program.width)
 
 

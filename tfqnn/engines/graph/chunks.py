@@ -9,6 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfqnn.arithmetic import divided_up
 from tfqnn.engines.graph.gradients import custom_gradient, recomputed_gradients
 from tfqnn.engines.graph.tensors import size_of
 
@@ -30,11 +31,11 @@ class _Chunks:
     @classmethod
     def of(cls, total: int | tf.Tensor, limit: int) -> _Chunks:
         """As few and as even as the limit allows. A batch of no entries is one chunk of padding."""
-        at_least_one, count = total, _divided_up(total, limit)
+        at_least_one, count = total, divided_up(total, limit)
         if not isinstance(total, int):
             at_least_one, count = tf.maximum(total, 1), tf.maximum(count, 1)
         # A size that is known while tracing allows quicker ops.
-        return cls(total, count, 1 if limit == 1 else _divided_up(at_least_one, count))
+        return cls(total, count, 1 if limit == 1 else divided_up(at_least_one, count))
 
     def reader(self, tensor: tf.Tensor, axis: int) -> Callable[[tf.Tensor], tf.Tensor]:
         """Gives the tensor's chunk of that index along the axis."""
@@ -58,10 +59,6 @@ class _Chunks:
         moved = tf.transpose(stacked, [*range(1, axis + 1), 0, *range(axis + 1, rank + 1)])
         joined = tf.reshape(moved, [*lengths[:axis], self.count * lengths[axis], *lengths[axis + 1 :]])
         return joined[(*[slice(None)] * axis, slice(self.total))]
-
-
-def _divided_up(total: Any, divisor: Any) -> Any:
-    return (total + divisor - 1) // divisor
 
 
 def loop(body: Callable[..., Sequence[Any]], count: Any, start: Sequence[Any], at_once: int = 1) -> list[Any]:

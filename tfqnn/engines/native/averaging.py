@@ -8,6 +8,7 @@ from contextlib import closing
 
 import numpy as np
 
+from tfqnn.arithmetic import divided_up
 from tfqnn.engines.machine import MACHINE
 from tfqnn.engines.native import tuning
 from tfqnn.engines.native.assembly.moves import Course
@@ -99,7 +100,7 @@ class TrajectoryRunner:
         shape = (*inputs[1].shape[1:], inputs[2].shape[2])
         rows = int(np.prod(shape))
         length = min(self._count, task_length(rows * self._count, self._time, tuning.SHORTEST_TASK_OF_TRAJECTORIES))
-        tasks_per_row, sums = -(-self._count // length), np.zeros((rows, size))
+        tasks_per_row, sums = divided_up(self._count, length), np.zeros((rows, size))
         threads = threads if self._suits_threads else 1  # which would only queue for Python's lock
         on_a_state, on_tasks = (threads, 1) if is_shared(self._assembly) else (1, threads)
         tape = self._assembly.tape  # written on first use, so before the threads start

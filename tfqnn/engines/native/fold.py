@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tfqnn.arithmetic import divided_up, rounded_up
 from tfqnn.engines.machine import MACHINE
 from tfqnn.engines.native import tuning
 from tfqnn.engines.native.assembly.folding import Folding
@@ -25,10 +26,6 @@ def _evaluator() -> Any:
     from tfqnn.engines.native.loops.fold import EVALUATOR  # Numba loads on first use
 
     return EVALUATOR
-
-
-def _rounded_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
 
 
 class FoldRunner:
@@ -50,10 +47,10 @@ class FoldRunner:
         self._shapes: list[tuple[int, int, int]] = []
         rows, self._length, self._slopes_length = [], 0, 0
         for left, lefts, right, rights in self._panels:
-            pairs, columns = self._results * lefts, _rounded_up(rights, PRODUCT_ROWS)
+            pairs, columns = self._results * lefts, rounded_up(rights, PRODUCT_ROWS)
             rows.append((left, lefts, right, columns, self._length, self._slopes_length))
             self._shapes.append(
-                (_rounded_up(pairs, PRODUCT_ROWS), columns, _rounded_up(pairs, PRODUCT_VECTORS * self._lanes))
+                (rounded_up(pairs, PRODUCT_ROWS), columns, rounded_up(pairs, PRODUCT_VECTORS * self._lanes))
             )
             self._length += self._shapes[-1][0] * columns
             self._slopes_length += self._shapes[-1][2] * columns
@@ -85,7 +82,7 @@ class FoldRunner:
             2 * groups * self._length + max(groups, tuning.MOST_SUMS) * self._slopes_length
         ) + 4 * groups * rows * self._results
         memory += numbers * np.dtype(self._dtype).itemsize + MACHINE.cores * self._cells * MACHINE.vector_bytes
-        return time + groups * self._chunk_time * -(-rows // (FOLD_VECTORS * self._lanes)) / 2, memory
+        return time + groups * self._chunk_time * divided_up(rows, FOLD_VECTORS * self._lanes) / 2, memory
 
     def _pull_back_inputs(self, features: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each output is a row, which starts from its terms' coefficients. No angle there holds a feature."""
@@ -125,11 +122,11 @@ class FoldRunner:
         (_, groups, rows), chunk = features.shape, FOLD_VECTORS * self._lanes
         features, coefficients = (np.ascontiguousarray(array, self._dtype) for array in (features, coefficients))
         outputs = np.ascontiguousarray(outputs.reshape(groups, self._results, rows), self._dtype)
-        chunks, sums = -(-rows // chunk), kind == tables.COEFFICIENT_SLOPES
+        chunks, sums = divided_up(rows, chunk), kind == tables.COEFFICIENT_SLOPES
         length = task_length(groups * chunks, self._chunk_time / 2)
         if sums:
-            length = max(length, tuning.FEWEST_CHUNKS_PER_SUM, -(-chunks // max(1, tuning.MOST_SUMS // groups)))
-        per_group, size = -(-chunks // length), self._slopes_length * sums
+            length = max(length, tuning.FEWEST_CHUNKS_PER_SUM, divided_up(chunks, max(1, tuning.MOST_SUMS // groups)))
+        per_group, size = divided_up(chunks, length), self._slopes_length * sums
         borrowed = BUFFERS.borrow(groups * per_group * size * features.itemsize)
         partial = (
             borrowed[: groups * per_group * size * features.itemsize].view(self._dtype).reshape(groups, per_group, size)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tfqnn.arithmetic import divided_up
 from tfqnn.engines.machine import MACHINE
 from tfqnn.engines.native import tuning
 from tfqnn.engines.native.assembly.tape import lanes_for
@@ -55,7 +56,7 @@ class NetworkRunner:
 
     def estimate(self, rows: int) -> tuple[float, float]:
         """The microseconds of a step on two cores, and its bytes."""
-        bundles = -(-rows // self._lanes)
+        bundles = divided_up(rows, self._lanes)
         memory = min(bundles, MACHINE.cores) * 2 * self._cells * MACHINE.vector_bytes + 4 * self._cells
         memory += 4 * rows * (self._angles + self.terms) * np.dtype(self._dtype).itemsize
         return bundles * self._bundle_time / min(2, bundles), memory
@@ -97,7 +98,7 @@ class NetworkRunner:
         angles[: len(data)], angles[len(data) :] = data[:, :, None], shared[..., None]
         rows = prod(angles.shape[1:])
         arrays = [array.reshape(len(array), prod(array.shape[1:])) for array in (angles, terms, slopes)]
-        length = self._lanes * task_length(-(-rows // self._lanes), self._bundle_time)
+        length = self._lanes * task_length(divided_up(rows, self._lanes), self._bundle_time)
 
         def work(tasks: Iterator[int]) -> None:
             memory, run = borrow_cells(self._cells * (2 if slopes.size else 1)), _contractor().by_dtype[self._dtype]
@@ -106,7 +107,7 @@ class NetworkRunner:
                 run(*self._tables, *arrays, memory.view(self._dtype), self._cells, span)
             BUFFERS.give_back(memory)
 
-        share(work, -(-rows // length), threads)
+        share(work, divided_up(rows, length), threads)
 
     def forward(self, data: np.ndarray, shared: np.ndarray, *, threads: int) -> np.ndarray:
         """Shape (groups, filters, terms, rows)."""

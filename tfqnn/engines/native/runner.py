@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tfqnn.arithmetic import rounded_up
 from tfqnn.engines.machine import MACHINE
 from tfqnn.engines.native import tuning
 from tfqnn.engines.native.assembly.moves import Course, Entries
@@ -55,7 +56,7 @@ class Runner:
     def assembly_for(self, sets: int, rows: int) -> tuple[Assembly, bool]:
         """The assembly for a call of this size, and whether its sets are merged."""
         outgrows_tile = 2**self._course.bits * MACHINE.vector_bytes > tuning.TILE_BYTES
-        lanes_in_use = self._lanes * -(-sets * rows // self._lanes)
+        lanes_in_use = rounded_up(sets * rows, self._lanes)
         has_few_rows = sets * rows < tuning.FULLNESS_OF_LANES * lanes_in_use
         has_row_per_lane = not (self._lanes_can_hold_bits and (outgrows_tile or has_few_rows))
         if has_row_per_lane not in self._assemblies:

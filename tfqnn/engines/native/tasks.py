@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tfqnn.arithmetic import divided_up
 from tfqnn.engines.machine import MACHINE
 from tfqnn.engines.native import tuning
 from tfqnn.engines.native.assembly.tape import Assembly
@@ -87,7 +88,7 @@ class Tasks:
         self._bundles = sets * self._bundles_per_set
         share_of_step = tuning.FORWARD_SHARE if self._is_forward else 1 - tuning.FORWARD_SHARE
         self._length = task_length(self._bundles, share_of_step * assembly.time)
-        self._tasks_per_set = -(-self._bundles_per_set // self._length)
+        self._tasks_per_set = divided_up(self._bundles_per_set, self._length)
         self._slopes = np.zeros((sets * self._tasks_per_set, 0 if self._is_forward else len(call.weights)))
 
     def _bundles_of(self, task: int) -> tuple[int, int]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfqnn.arithmetic import divided_up
 from tfqnn.engines.machine import MACHINE
 from tfqnn.engines.native.assembly.tape import lanes_for
 from tfqnn.engines.native.memory import BUFFERS
@@ -50,12 +51,12 @@ class Runner:
 
     def _products(self, rows: int) -> int:
         """For one set of weights."""
-        bundles = -(-rows // self._lanes)
+        bundles = divided_up(rows, self._lanes)
         return sum(len(each.shared.scales) + bundles * len(each.by_row.scales) for each in self._formulas)
 
     def estimate(self, sets: int, rows: int) -> tuple[float, float]:
         """The microseconds of a step, and the bytes of its threads."""
-        at_once = min(MACHINE.cores, len(self._formulas) * sets * -(-rows // self._lanes))
+        at_once = min(MACHINE.cores, len(self._formulas) * sets * divided_up(rows, self._lanes))
         return tuning.TIME_PER_PRODUCT * sets * self._products(rows), at_once * (self._cell_bytes + self._shared_bytes)
 
     def _rows_per_task(self, formula: Formula, wanted_products: float) -> int:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfqnn.arithmetic import divided_up
 from tfqnn.compiler.frontend.lowering import WIDEST_CHANNEL
 from tfqnn.engines.propagation.budget import Budget, TooLargeError
 from tfqnn.engines.propagation.loops import tables
@@ -74,7 +75,7 @@ class Walker:
         self._notes = Arithmetic(route.products, route.scales)
         qubits, columns = len(route.reach), gains.shape[1]
         self._strings = Strings(
-            np.empty((-(-qubits // PLACES_PER_WORD), 0), np.int64),
+            np.empty((divided_up(qubits, PLACES_PER_WORD), 0), np.int64),
             np.empty(0, tables.FACTS),
             np.empty(0, np.int16),
             np.empty((0, columns)),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
+from tfqnn.arithmetic import entries_of
 from tfqnn.compiler.frontend.lowering import WIDEST_CHANNEL
 from tfqnn.compiler.program import GivenState, Program
 from tfqnn.compiler.readouts import Expectations
@@ -31,7 +32,7 @@ def _pauli_plans(program: Program, work: Workload, wants_density: bool) -> Itera
     if polynomial is not None and polynomial.cost < UNBEATABLE:
         return
     if program.width > _WIDEST_PAULI_TENSOR:
-        yield out_of_reach(f"Pauli expectations of {program.width} qubits", 4.0 ** min(program.width, 450))
+        yield out_of_reach(f"Pauli expectations of {program.width} qubits", entries_of(2 * program.width))
         return
     network = plan_network(program, work) if program.width > tuning.WIDEST_SCHEDULED else None
     if network is not None and network.memory < MODEST_MEMORY:
@@ -86,7 +87,7 @@ def _whole_by_either(program: Program, work: Workload) -> Plan:
         wants_density = is_large and entanglers <= tuning.SHALLOW_ENTANGLERS * program.width
         plans += [plan.on_engine("pauli") for plan in _pauli_plans(program, work, wants_density) if plan]
     # A state vector is at least written, squared and summed.
-    least = max(UNBEATABLE, work.rows * work.weight_sets * 2.0 ** min(program.width + 1, 900) * 3 * ELEMENTWISE)
+    least = max(UNBEATABLE, work.rows * work.weight_sets * entries_of(program.width + 1) * 3 * ELEMENTWISE)
     if not any(plan.cost < least and plan.memory < MODEST_MEMORY for plan in plans):
         plans.append(_whole_by_state_vectors(program, work))
     return _best(plans, work)

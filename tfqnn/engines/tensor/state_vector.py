@@ -11,6 +11,7 @@ from math import prod
 import numpy as np
 import tensorflow as tf
 
+from tfqnn.arithmetic import entries_of
 from tfqnn.compiler.passes import rotate_terms_to_z
 from tfqnn.compiler.paulis import parity_signs
 from tfqnn.compiler.program import GivenState, Program
@@ -133,7 +134,7 @@ def _summary(program: Program, schedule: StateSchedule, products: int) -> str:
 
 
 def plan_state_vector(program: Program, work: Workload) -> Plan:
-    state_bytes = 2.0 ** min(program.width + 1, 900) * work.weight_sets * work.itemsize
+    state_bytes = entries_of(program.width + 1) * work.weight_sets * work.itemsize
     if program.width > WIDEST:
         return out_of_reach(f"state vectors of {program.width} qubits", _LIVE_STATES * state_bytes)
     program = rotate_terms_to_z(program)

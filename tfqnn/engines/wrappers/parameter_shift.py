@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfqnn.arithmetic import divided_up
 from tfqnn.compiler.passes import separate_angles
 from tfqnn.compiler.program import Program
 from tfqnn.compiler.readouts import StateVector
@@ -29,8 +30,8 @@ def shifts_at_once(count: int, plan: Plan, work: Workload) -> int:
     """How many of `count` pairs of shifted runs to put in one call."""
     by_memory = tuning.UNCHUNKED_ELEMENTS * work.itemsize / plan.memory
     by_inputs = tuning.CHUNK_ELEMENTS / (work.rows * work.weight_sets * max(count, 1))
-    calls = -(-count // max(1, int(min(by_memory, by_inputs))))
-    return -(-count // max(calls, 1))
+    calls = divided_up(count, max(1, int(min(by_memory, by_inputs))))
+    return divided_up(count, max(calls, 1))
 
 
 def differences(
@@ -46,7 +47,7 @@ def differences(
         at_once: How many entries to shift in one call.
     """
     entries, groups, batch = point.shape[0], point.shape[1], size_of(point, 2)
-    calls = -(-entries // at_once)
+    calls = divided_up(entries, at_once)
 
     def one_call(index: tf.Tensor) -> tf.Tensor:
         shifts = tf.one_hot(index * at_once + tf.range(at_once), entries, axis=0, dtype=point.dtype) * step

@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 import tensorflow as tf
 
+from tfqnn.arithmetic import entries_of
 from tfqnn.circuits.expressions import Tree
 from tfqnn.compiler.passes import read_all_strings, reordered
 from tfqnn.compiler.paulis import PAULI_MATRICES
@@ -53,7 +54,7 @@ def from_given_paulis(planner: Planner, program: Program, work: Workload) -> Pla
         expectations = _pauli_expectations(features[: start.size], start)
         return plan.run(tf.concat([expectations, features[start.size :]], 0), weights, seed)
 
-    entries = 4.0 ** min(len(start.qubits), 450) * work.groups * work.rows
+    entries = entries_of(2 * len(start.qubits)) * work.groups * work.rows
     return plan.running(run).needing(_COPIES_OF_AN_ENTRY * entries * work.itemsize)
 
 
@@ -88,7 +89,7 @@ def with_density_matrices(planner: Planner, program: Program, work: Workload, *,
     if gives_states and not program.is_noisy and len(qubits) > _FEW_QUBITS:
         order = [*(qubit for qubit in range(program.width) if qubit not in qubits), *qubits]
         states = planner(reordered(replace(program, readout=StateVector()), order), work)
-        entries = 2.0 ** min(program.width, 900) * work.weight_sets * work.rows
+        entries = entries_of(program.width) * work.weight_sets * work.rows
         plan = states.running(lambda x, w, seed: _traced_out(states.run(x, w, seed), 2 ** len(qubits)))
         return plan.needing(_COPIES_OF_AN_ENTRY * entries * work.itemsize)
     if len(qubits) > MOST_DENSITY_QUBITS:

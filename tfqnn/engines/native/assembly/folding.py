@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfqnn.arithmetic import rounded_up
 from tfqnn.compiler.encodings import Encoding
 from tfqnn.compiler.paulis import ZERO, as_masks, reduced
 from tfqnn.compiler.program import Operation, Program
@@ -142,7 +143,7 @@ def _cut(lengths: list[int], results: int, lanes: int) -> int:
 
     def cycles(cut: int) -> float:
         pairs, rights, multiple = results * prod(lengths[:cut]), prod(lengths[cut:]), tables.PRODUCT_VECTORS * lanes
-        return 12 * pairs + 8 * rights + -(-pairs // multiple) * multiple * rights / 2
+        return 12 * pairs + 8 * rights + rounded_up(pairs, multiple) * rights / 2
 
     return min(range(len(lengths) + 1), key=cycles)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tfqnn.arithmetic import divided_up
 from tfqnn.compiler.paulis import SignedPermutations, all_bits, parity_signs
 from tfqnn.engines.machine import MACHINE
 from tfqnn.engines.native import tuning
@@ -68,7 +69,7 @@ class Assembly:
         return 2 ** len(reading.bits) if isinstance(reading, Squares) else reading.size
 
     def bundles(self, rows: int) -> int:
-        return -(-rows // self.rows_per_bundle)
+        return divided_up(rows, self.rows_per_bundle)
 
     @property
     def kept_cells(self) -> int:

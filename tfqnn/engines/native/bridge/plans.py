@@ -10,6 +10,7 @@ from math import prod
 
 import tensorflow as tf
 
+from tfqnn.arithmetic import entries_of
 from tfqnn.circuits.expressions import Tree
 from tfqnn.compiler.encodings import split_encodings
 from tfqnn.compiler.frontend.lowering import WIDEST_CHANNEL
@@ -107,7 +108,7 @@ def _with_sums(planner: Callable[[Program], Plan], program: Program) -> Plan:
 
 
 def _beyond_any_machine(summary: str, bits: int, work: Workload) -> Plan | None:
-    return out_of_reach(summary, 2 * 2.0 ** min(bits, 900) * work.itemsize) if bits > _MOST_BITS else None
+    return out_of_reach(summary, 2 * entries_of(bits) * work.itemsize) if bits > _MOST_BITS else None
 
 
 def _on_tensors(program: Program, work: Workload) -> calls.Function:

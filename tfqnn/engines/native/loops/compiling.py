@@ -14,6 +14,7 @@ import numba
 from llvmlite import binding
 from numba.core import event
 
+from tfqnn import arithmetic
 from tfqnn.engines.machine import MACHINE
 from tfqnn.engines.native.loops.numba_internals import WITHOUT_REFERENCE_COUNTS
 
@@ -23,6 +24,7 @@ _OPTIONS |= WITHOUT_REFERENCE_COUNTS
 # For functions that only other compiled functions call. Inlining the large ones would only lengthen the compilation.
 compiled: Callable[[Callable[..., Any]], Any] = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
 inlined: Callable[[Callable[..., Any]], Any] = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+divided_up, rounded_up = inlined(arithmetic.divided_up), inlined(arithmetic.rounded_up)
 
 
 def _cache_name(function: Callable[..., Any], dtype: str) -> str:
@@ -32,7 +34,8 @@ def _cache_name(function: Callable[..., Any], dtype: str) -> str:
     index at the same time can mix them up.
     """
     folders = {Path(__file__).parent, Path(function.__code__.co_filename).parent}
-    sources = [path.read_bytes() for folder in sorted(folders) for path in sorted(folder.glob("*.py"))]
+    files = [Path(arithmetic.__file__), *(path for folder in sorted(folders) for path in sorted(folder.glob("*.py")))]
+    sources = [path.read_bytes() for path in files]
     cpu = (binding.get_host_cpu_name(), numba.config.CPU_NAME, numba.config.CPU_FEATURES, MACHINE.vector_bytes)
     digest = hashlib.sha256(b"".join(sources) + repr(cpu).encode()).hexdigest()
     return f"{function.__name__}_{dtype}_{digest[:16]}"

@@ -11,16 +11,11 @@ import numpy as np
 
 from tfqnn.engines.native.loops import tables
 from tfqnn.engines.native.loops.angles import cosines_and_sines
-from tfqnn.engines.native.loops.compiling import Entry, compiled, inlined
+from tfqnn.engines.native.loops.compiling import Entry, compiled, divided_up, inlined, rounded_up
 from tfqnn.engines.native.loops.fixed import clear
 from tfqnn.engines.native.loops.tables import FOLD_VECTORS, PRODUCT_ROWS, PRODUCT_VECTORS
 from tfqnn.engines.native.loops.turns import Three
 from tfqnn.engines.native.loops.vectors import Pointer, filled, lanes_of, numbers, transpose, vectors
-
-
-@inlined
-def _rounded_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
 
 
 @inlined
@@ -76,11 +71,11 @@ def _add_coefficient_slopes(
 ) -> None:
     """Here the rows are what is summed over, so `weighted` is first transposed into the space after it."""
     lanes = lanes_of(nodes)
-    width = _rounded_up(pairs, PRODUCT_VECTORS * lanes) // lanes
+    width = rounded_up(pairs, PRODUCT_VECTORS * lanes) // lanes
     square = _node(weighted, width * lanes)
     by_row = vectors(square, lanes)
     for column in range(width):
-        for part in range(-(-count // lanes)):
+        for part in range(divided_up(count, lanes)):
             for index in range(lanes):
                 square[index] = _node(weighted, column * lanes + index)[part]
             transpose(square)
@@ -111,7 +106,7 @@ def evaluate(
     partial, one, node_width = _node(sums, results), np.int64(1), np.int64(FOLD_VECTORS)
     for first in range(rows[0], rows[1], FOLD_VECTORS * lanes):
         count = min(FOLD_VECTORS * lanes, rows[1] - first)
-        used = -(-count // lanes)
+        used = divided_up(count, lanes)
         clear(nodes, FOLD_VECTORS * node_count * (2 if kind == tables.FEATURE_SLOPES else 1))
         clear(sums, FOLD_VECTORS * results)
         for index in range(FOLD_VECTORS):
@@ -133,7 +128,7 @@ def evaluate(
             panel = panels[number]
             matrix, pairs = numbers(coefficients, panel.coefficients), results * panel.lefts
             if kind != tables.COEFFICIENT_SLOPES:
-                clear(partial, FOLD_VECTORS * _rounded_up(pairs, PRODUCT_ROWS))
+                clear(partial, FOLD_VECTORS * rounded_up(pairs, PRODUCT_ROWS))
                 shape = (pairs, panel.rights, used)
                 _add_product(partial, matrix, (panel.rights, one), _node(nodes, panel.right), node_width, shape)
                 for pair in range(pairs):
@@ -144,7 +139,7 @@ def evaluate(
                         _add_multiple(_node(node_slopes, left), np.float64(1), own, _node(partial, pair))
             if kind == tables.VALUES:
                 continue
-            clear(partial, FOLD_VECTORS * _rounded_up(pairs, PRODUCT_VECTORS * lanes))
+            clear(partial, FOLD_VECTORS * rounded_up(pairs, PRODUCT_VECTORS * lanes))
             for pair in range(pairs):
                 own, left = _node(sums, pair // panel.lefts), panel.left + pair % panel.lefts
                 _add_multiple(_node(partial, pair), np.float64(1), own, _node(nodes, left))

@@ -15,7 +15,7 @@ import numpy as np
 
 from tfqnn.engines.native.loops import fixed, stages, tables
 from tfqnn.engines.native.loops.angles import angle_slopes, cosines_and_sines, multiply_factors, spread
-from tfqnn.engines.native.loops.compiling import Entry, compiled
+from tfqnn.engines.native.loops.compiling import Entry, compiled, divided_up
 from tfqnn.engines.native.loops.outputs import pick, place, read_or_seed, take_upstream, write_outputs
 from tfqnn.engines.native.loops.tables import Call, Tape
 from tfqnn.engines.native.loops.vectors import Pointer, filled, lane, lanes_of, numbers, total, vectors
@@ -77,7 +77,7 @@ def interpret(
     sizes, common, tile = tape.sizes[0], vectors(common_memory, 0), vectors(private, 0)
     gradient, sums = vectors(common, sizes.gradient_at), vectors(common, sizes.sums_at)
     sets, outputs, length = call.outputs.shape
-    groups, bundles_per_set = call.starts.shape[1], -(-length // sizes.rows_per_bundle)
+    groups, bundles_per_set = call.starts.shape[1], divided_up(length, sizes.rows_per_bundle)
     for bundle in range(bundles[0], bundles[1]):
         weight_set, row = bundle // bundles_per_set, bundle % bundles_per_set * sizes.rows_per_bundle
         group, count = weight_set // (sets // groups), min(sizes.rows_per_bundle, length - row)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tfqnn.engines.native.loops.compiling import Entry, compiled, inlined
+from tfqnn.engines.native.loops.compiling import Entry, compiled, divided_up, inlined
 from tfqnn.engines.propagation.loops.dropping import drop_lowest, level_of, release
 from tfqnn.engines.propagation.loops.tables import FREE, LEAVING, WORK_PER_CALL, Arithmetic, Heirs, Rules, Strings
 from tfqnn.engines.propagation.route import Steps
@@ -117,7 +117,7 @@ def _admit(block: np.record, strings: Strings, heirs: Heirs, index: int, progres
     own.key, own.scale, own.value, own.weight, own.outlook = heir.key, heir.scale, heir.value, heir.weight, heir.outlook
     for column in range(heirs.amounts.shape[1]):
         strings.amounts[slot, column] = heirs.amounts[index, column]
-    for word in range(-(-progress.places // PLACES_PER_WORD)):
+    for word in range(divided_up(progress.places, PLACES_PER_WORD)):
         strings.paulis[word, slot] = strings.paulis[word, heir.source]
     changed = heir.local ^ strings.locals[heir.source]
     for position in range(block.width):
