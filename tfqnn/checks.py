@@ -42,6 +42,11 @@ def probability(value: Any, field: str) -> float:
     return number(value, field, 0, 1)
 
 
+def is_positive(value: Any) -> bool:
+    """It is a finite real number above zero."""
+    return isinstance(value, numbers.Real) and not isinstance(value, bool) and 0 < float(value) < math.inf
+
+
 def _is_integer(value: Any, low: int, high: float) -> bool:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool) and low <= int(value) <= high
 

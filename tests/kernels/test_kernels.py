@@ -80,6 +80,27 @@ def test_shots_scatter_each_entry_as_its_test_would(noise):
     assert first[:60, 60:].var() == pytest.approx(variance, rel=0.1)
 
 
+@pytest.mark.parametrize("trajectories", [1, 4])
+def test_trajectories_estimate_every_fidelity_without_bias_on_the_diagonal_too(trajectories):
+    noise, rows = cirq.depolarize(0.05), 800
+    exact = QENN(noise=noise, seed=0)
+    exact.build(X.shape)
+    purity = overlaps(densities_by_cirq(exact, X[:1]))[0, 0]
+    found = kernels.fidelity(QENN(noise=noise, trajectories=trajectories, seed=0), np.repeat(X[:1], rows, 0)).numpy()
+    np.testing.assert_array_equal(found, found.T)
+    allowed = 4 * 0.5 / rows**0.5  # a number from 0 to 1 has a standard deviation of at most 0.5
+    assert np.diag(found).mean() == pytest.approx(purity, abs=allowed)
+    assert found[np.triu_indices(rows, 1)].mean() == pytest.approx(purity, abs=allowed)
+
+
+@pytest.mark.filterwarnings("error:.*reaches any output")
+def test_a_kernel_does_not_warn_of_outputs_that_it_does_not_read():
+    gram = kernels.fidelity(QENN(cirq.Circuit(), depth=1, encoding="iqp"), X)
+    assert gram[0, 1] < 0.99
+    with pytest.raises(UserWarning, match="no feature reaches"):
+        QENN(cirq.Circuit(), depth=1, encoding="iqp")(X)
+
+
 def test_projected_runs_on_a_sampler():
     found = kernels.projected(PQC(engine=cirq.Simulator(seed=0), shots=4000, seed=0), X[:3], gamma=1)
     assert 0 < abs(found - kernels.projected(PQC(seed=0), X[:3], gamma=1)).numpy().max() < 0.05
@@ -122,7 +143,11 @@ def test_fit_raises_the_alignment_and_the_model_saves(kernel, tmp_path):
     model.fit(x, labels, epochs=15, batch_size=16, verbose=0)
     assert float(kernels.alignment(model.predict(x), labels, centered=True)) > max(0.7, before + 0.2)
     model.save(tmp_path / "kernel.keras")
-    np.testing.assert_allclose(keras.saving.load_model(tmp_path / "kernel.keras").predict(x), model.predict(x))
+    loaded = keras.saving.load_model(tmp_path / "kernel.keras")
+    np.testing.assert_allclose(loaded.predict(x), model.predict(x))
+    for each in (model, loaded):  # the same next step shows that Adam's state came along
+        each.train_on_batch(x, labels)
+    np.testing.assert_allclose(loaded.predict(x), model.predict(x), atol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from tfqnn.checks import invalid
+from tfqnn.checks import invalid, is_positive
 from tfqnn.engines.graph.devices import without_tf32
 from tfqnn.kernels.tiles import assembled, pieces_of
 from tfqnn.kernels.views import View, input_rows, is_pure, quantum_end, view_of
@@ -77,6 +75,7 @@ def fidelity(layer: keras.layers.Layer, x: Any, y: Any = None) -> tf.Tensor:
         A tensor of shape (rows of x, rows of y).
 
     Example:
+        >>> import math
         >>> from tfqnn.layers import PQC
         >>> fidelity(PQC(), [[0.0]], [[0.0], [math.pi / 2]]).numpy().round(4).tolist()
         [[1.0, 0.5]]
@@ -85,18 +84,23 @@ def fidelity(layer: keras.layers.Layer, x: Any, y: Any = None) -> tf.Tensor:
     view, is_mixed = view_of(quantum, "states"), not is_pure(quantum)
     # The overlap of two density matrices is the inner product of their real and imaginary parts.
     prepare, overlaps = (_parts_and_sum, _squared_overlaps) if view.reads_amplitudes else (tf.identity, _inner_products)
-    states = [list(map(prepare, _columns(quantum, view, rows))) for rows in sides]
+
+    def states_of(rows: tf.Tensor) -> list[Any]:
+        return list(map(prepare, _columns(quantum, view, rows)))
+
+    # A mean of trajectories overlaps itself more than it does another draw, so the two sides never share one.
+    lefts = states_of(sides[0])
+    rights = lefts if y is None and quantum.options.trajectories is None else states_of(sides[-1])
 
     def tile(left: Any, right: Any) -> tf.Tensor:
         exact = overlaps(left, right)
         return _measured(quantum, exact, by_swap_test=is_mixed) if quantum.options.shots else exact
 
-    return assembled(tile, states[0], states[-1], (sides[0].shape[0], sides[-1].shape[0]))
+    return assembled(tile, lefts, rights, (sides[0].shape[0], sides[-1].shape[0]), is_symmetric=y is None)
 
 
 def check_gamma(gamma: Any) -> None:
-    is_positive = isinstance(gamma, Real) and 0 < float(gamma) < math.inf
-    if not (gamma is None or is_positive or (tf.is_tensor(gamma) and not gamma.shape)):
+    if not (gamma is None or is_positive(gamma) or (tf.is_tensor(gamma) and not gamma.shape)):
         raise invalid("gamma", "a positive number, or None to take it from the data", gamma)
 
 
@@ -118,6 +122,7 @@ def projected(layer: keras.layers.Layer, x: Any, y: Any = None, gamma: Any = Non
         A tensor of shape (rows of x, rows of y).
 
     Example:
+        >>> import math
         >>> from tfqnn.layers import PQC
         >>> round(float(projected(PQC(), [[0.0]], [[math.pi]], gamma=0.5)[0, 0]), 4)
         0.3679
@@ -139,7 +144,7 @@ def projected(layer: keras.layers.Layer, x: Any, y: Any = None, gamma: Any = Non
         # d is half the squared distance of the Bloch vectors.
         return tf.exp(-rate * tf.maximum(squares / 2 - _inner_products(left, right), 0))
 
-    return assembled(tile, vectors[0], vectors[-1], (sides[0].shape[0], sides[-1].shape[0]))
+    return assembled(tile, vectors[0], vectors[-1], (sides[0].shape[0], sides[-1].shape[0]), is_symmetric=y is None)
 
 
 def kernel_named(kernel: Any, gamma: Any) -> Callable[..., tf.Tensor]:

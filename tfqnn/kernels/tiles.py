@@ -36,12 +36,14 @@ def _mirrored(square: tf.Tensor) -> tf.Tensor:
     return tf.where(indices[:, None] <= indices, square, tf.transpose(square))
 
 
-def _tiles(compute: Callable[[Any, Any], tf.Tensor], left: Sequence[Any], right: Sequence[Any]) -> Tiles:
+def _tiles(
+    compute: Callable[[Any, Any], tf.Tensor], left: Sequence[Any], right: Sequence[Any], is_symmetric: bool
+) -> Tiles:
     for row, column in itertools.product(range(len(left)), range(len(right))):
-        if left is not right:
+        if not is_symmetric:
             yield row, column, compute(left[row], right[column])
         elif row == column:
-            yield row, column, _mirrored(compute(left[row], left[row]))
+            yield row, column, _mirrored(compute(left[row], right[row]))
         elif row < column:
             tile = compute(left[row], right[column])
             yield row, column, tile
@@ -66,10 +68,15 @@ def _filled(tiles: Tiles, tile_shape: Sequence[int], shape: tuple[int, int], dty
 
 
 def assembled(
-    compute: Callable[[Any, Any], tf.Tensor], left: Sequence[Any], right: Sequence[Any], shape: tuple[int, int]
+    compute: Callable[[Any, Any], tf.Tensor],
+    left: Sequence[Any],
+    right: Sequence[Any],
+    shape: tuple[int, int],
+    *,
+    is_symmetric: bool,
 ) -> tf.Tensor:
-    """The matrix that `compute` makes of all pairs of pieces. It is symmetric if both sides are the same list."""
-    tiles = iter(_tiles(compute, left, right))
+    """The matrix that `compute` makes of all pairs of pieces."""
+    tiles = iter(_tiles(compute, left, right, is_symmetric))
     first = next(tiles)
     corner, tiles = first[2], itertools.chain([first], tiles)
     if len(left) == len(right) == 1:

@@ -11,6 +11,7 @@ import tensorflow as tf
 from tfqnn.circuits.expressions import symbols_of
 from tfqnn.kernels.matrices import kernel_named
 from tfqnn.kernels.views import is_pure, quantum_end
+from tfqnn.layers.explanation import without_idle_warning
 from tfqnn.layers.rows import DenseLike
 
 _NOT_CLASSES = "`labels` must name classes, as integers or strings, and not be fractions or NaN."
@@ -112,7 +113,8 @@ class TrainableKernel(keras.Model):
 
     def build(self, input_shape: Any) -> None:
         if not self.layer.built:
-            self.layer.build(input_shape)
+            with without_idle_warning():
+                self.layer.build(input_shape)
         quantum = quantum_end(self.layer)
         has_others = len(self.trainable_weights) > len(quantum.trainable_weights)
         if self.kernel == "fidelity" and not has_others and _weights_cancel(quantum):
@@ -129,6 +131,12 @@ class TrainableKernel(keras.Model):
         if loss is not None:
             raise ValueError(f"A TrainableKernel's loss is the alignment, so leave `loss` out. Received: {loss!r}")
         super().compile(optimizer, None, *args, **kwargs)
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        """Keras would load a model with a `compile` of its own uncompiled, and drop the optimizer's state."""
+        self.compile(**keras.saving.deserialize_keras_object(config))
+        if self.built and self.optimizer is not None:
+            self.optimizer.build(self.trainable_variables)
 
     def compute_loss(
         self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None, training: bool = True

@@ -20,6 +20,7 @@ from tfqnn.engines.simulation import Simulation
 from tfqnn.engines.wrappers.states import MOST_DENSITY_QUBITS
 from tfqnn.layers.calling.complex_values import state_parts
 from tfqnn.layers.calling.dispatch import Dispatcher
+from tfqnn.layers.explanation import without_idle_warning
 from tfqnn.layers.rows import DenseLike
 from tfqnn.noise import DeviceNoise
 from tfqnn.planning.cost import Workload
@@ -52,7 +53,8 @@ def input_rows(feature_map: Any, argument: str, data: Any) -> tf.Tensor:
     if any(len(shape) != 2 or shape[0] == 0 for shape in shapes):
         raise ValueError(f"`{argument}` must have shape (rows, features), and not be empty. Received shape {shapes[0]}")
     if not layer.built:
-        layer.build(keras.tree.map_structure(lambda tensor: (None, tensor.shape[1]), inputs))
+        with without_idle_warning():  # a kernel does not read the layer's own outputs
+            layer.build(keras.tree.map_structure(lambda tensor: (None, tensor.shape[1]), inputs))
     widths = [spec.axes[-1] for spec in keras.tree.flatten(layer.input_spec)]
     if [shape[1] for shape in shapes] != widths:
         wanted, given = (" and ".join(map(str, each)) for each in (widths, shapes))

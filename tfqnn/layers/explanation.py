@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -20,6 +22,7 @@ from tfqnn.planning.cost import Workload
 
 _MOST_NAMED = 100
 _SLOW_STEP_SECONDS = 120
+_IDLE_ADVICE = "Check its observables, and see `layer.explain()`."
 
 
 def _ranges(numbers: Sequence[int]) -> str:
@@ -58,7 +61,14 @@ def warn_of_idle_parts(name: str, simulation: Simulation) -> None:
         fault = f"the outputs {shortened(constants)} are constant, as they read only qubits that no gate acts on"
     else:
         return
-    warnings.warn(f"In the layer {name!r}, {fault}. Check its observables, and see `layer.explain()`.", stacklevel=2)
+    warnings.warn(f"In the layer {name!r}, {fault}. {_IDLE_ADVICE}", stacklevel=2)
+
+
+@contextmanager
+def without_idle_warning() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", f".*{re.escape(_IDLE_ADVICE)}")
+        yield
 
 
 def warn_of_slow_steps(name: str, simulation: Simulation, work: Workload) -> None:
@@ -112,9 +122,9 @@ def _tensor_lines(simulation: Simulation, work: Workload) -> list[str]:
         summary = simulation.plan(replace(work, may_call_python=False)).summary
     except ValueError as refusal:
         summary = f"none. {refusal}"
-    return [f"Engine in exports, under XLA and for second derivatives: {summary}"] * (
-        summary != simulation.plan(work).summary
-    )
+    if summary == simulation.plan(work).summary:
+        return []
+    return [f"Engine in exports, under XLA and for second derivatives: {summary}"]
 
 
 def explain(simulation: Simulation, work: Workload, weight_names: Sequence[str]) -> list[str]:
