@@ -1,6 +1,6 @@
 """Fast, exact quantum neural network layers for Keras 3.
 
-The packages stand in levels, each importing only those below it. `tests/test_architecture.py` lists them.
+The packages stand in levels, each importing only those before it. `tests/test_architecture.py` lists them.
 """
 
 import importlib

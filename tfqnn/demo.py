@@ -118,7 +118,7 @@ def _wine_tour() -> None:
     _heading("2. See what runs")
     scaling, layer = model.layers
     for line in layer.explain().splitlines():
-        print(textwrap.fill(line, 100, subsequent_indent="    "))
+        print(textwrap.fill(line, _TERMINAL_WIDTH, subsequent_indent="    "))
     print(f"\nThe circuit for one wine, on the {_SHOWN_QUBITS} qubits that the readout of qubit 0 can see:\n")
     print(_diagram(layer.to_circuit(scaling(x_test[:1])[0])))
 

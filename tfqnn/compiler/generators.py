@@ -106,7 +106,7 @@ def weight_uses(program: Program, rotations: Sequence[Rotation]) -> tuple[list[T
         The angles, the fresh symbols, and for each of those the position of its rotation and of its weight.
     """
     position = {name: index for index, name in enumerate(program.weights)}
-    prefix = "_" * max(map(len, (*program.features, *program.weights)))  # longer than any name in use
+    prefix = program.unused_prefix
     symbols: list[str] = []
     angles, uses = [], []
     for index, rotation in enumerate(rotations):

@@ -209,6 +209,11 @@ class Program:
         angles = dict.fromkeys(rotation.angle for rotation in self.rotations)
         return {angle: i for i, angle in enumerate(a for a in angles if a not in self.data_angles)}
 
+    @property
+    def unused_prefix(self) -> str:
+        """With anything after it, this is longer than every symbol's name, and so a new one."""
+        return "_" * max(map(len, (*self.features, *self.weights)), default=1)
+
     def holds_data(self, operation: Operation) -> bool:
         return isinstance(operation, Rotation) and operation.angle in self.data_angles
 

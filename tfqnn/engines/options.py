@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import cirq
-import numpy as np
 
-from tfqnn.checks import check_count
+from tfqnn.checks import check_count, is_positive
 from tfqnn.compiler.frontend.realization import Noise
 from tfqnn.engines.table import Engine, EngineChoice, engine_for, engines_that
 from tfqnn.noise import DeviceNoise
@@ -41,7 +40,7 @@ class NaturalGradient:
     def __post_init__(self) -> None:
         if self.approximation not in APPROXIMATIONS:
             raise ValueError(f"`approximation` must be one of {APPROXIMATIONS}. Received: {self.approximation!r}")
-        if not isinstance(self.damping, Real) or not 0 < self.damping < np.inf:
+        if not is_positive(self.damping):
             raise ValueError(f"`damping` must be positive, since metrics can be singular. Received: {self.damping!r}")
 
 
@@ -65,7 +64,7 @@ class SPSA:
     two_sided: bool = False
 
     def __post_init__(self) -> None:
-        if not isinstance(self.perturbation, Real) or not 0 < self.perturbation < np.inf:
+        if not is_positive(self.perturbation):
             raise ValueError(f"`perturbation` must be a positive number, such as 0.1. Received: {self.perturbation!r}")
         if self.two_sided not in (True, False):
             raise ValueError(f"`two_sided` must be True or False. Received: {self.two_sided!r}")

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import threading
-from numbers import Real
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from tfqnn.checks import check_count, invalid
+from tfqnn.checks import check_count, invalid, is_positive
 from tfqnn.layers.saving.weight_files import mark_of
 from tfqnn.models.networks import tabular_network
 
@@ -20,7 +19,7 @@ _ROWS_PER_PREDICTION = 1024
 
 def check_schedule(batch_size: Any, learning_rate: Any) -> None:
     check_count("batch_size", batch_size)
-    if not isinstance(learning_rate, Real) or not 0 < float(learning_rate) < np.inf:
+    if not is_positive(learning_rate):
         raise invalid("learning_rate", "a positive number, such as 0.05", learning_rate)
 
 

@@ -128,9 +128,7 @@ class QuantumLayer(NamedWeights):
     @property
     def _built(self) -> _Compiled:
         if self._compiled is None:
-            raise ValueError(
-                f"The layer {self.name!r} is not built yet. Call it once, or give its model a keras.Input."
-            )
+            raise self._not_built()
         return self._compiled
 
     def _source(self, features: int, template: Template | None) -> Source:

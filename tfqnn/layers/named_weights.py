@@ -114,12 +114,13 @@ class NamedWeights(keras.layers.Layer):
         self._circuit_variables = list(map(add, [_KERNEL, *groups], self._grouping.positions))
         self.kernel = self._circuit_variables[0]
 
+    def _not_built(self) -> ValueError:
+        return ValueError(f"The layer {self.name!r} is not built yet. Call it once, or give its model a keras.Input.")
+
     def variables_and_positions(self) -> list[tuple[keras.Variable, list[int]]]:
         """`kernel` and each group's variable, with where the entries of its last axis stand in `weight_symbols`."""
         if not self._circuit_variables:
-            raise ValueError(
-                f"The layer {self.name!r} is not built yet. Call it once, or give its model a keras.Input."
-            )
+            raise self._not_built()
         return list(zip(self._circuit_variables, self._grouping.positions, strict=True))
 
     @property

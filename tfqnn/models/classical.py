@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import keras
 
 from tfqnn.checks import check_count
-from tfqnn.models.stack import Stack, Widths, as_image_shape, as_widths
+from tfqnn.models.stack import CHANNELS_LAST, Stack, Widths, as_image_shape, as_widths
 
 
 def mlp(
@@ -77,7 +77,7 @@ def cnn(
     stack.add_pixels(pixel_max, 1.0, crop)
     for width in as_widths("filters", filters, at_least=1):
         stack.add_classical(
-            keras.layers.Conv2D, width, kernel_size, padding=padding, activation="relu", data_format="channels_last"
+            keras.layers.Conv2D, width, kernel_size, padding=padding, activation="relu", data_format=CHANNELS_LAST
         )
         if pooling:
             stack.add_pooling()

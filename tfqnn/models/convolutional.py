@@ -11,7 +11,7 @@ import sympy
 from tfqnn.activations import polar_angle
 from tfqnn.checks import check_count
 from tfqnn.layers import QFEConv2D
-from tfqnn.models.stack import Stack, as_image_shape
+from tfqnn.models.stack import CHANNELS_LAST, Stack, as_image_shape
 from tfqnn.models.tabular import WEIGHT_RANGE
 
 # (control, target). Qubit 0 is read, so it must be a target: as a control, no weight could affect its Z.
@@ -59,7 +59,7 @@ def qcnn(
         observable=cirq.Z(qubits[0]) / shape[2],  # the layer sums over channels, and acos needs [-1, 1]
         use_bias=False,
         activation=polar_angle,
-        data_format="channels_last",
+        data_format=CHANNELS_LAST,
         weight_range=WEIGHT_RANGE,
     )
     stack.add_head([32], classes)

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any
 
 import cirq
 import keras
 
-from tfqnn.checks import check_count, invalid
+from tfqnn.checks import check_count, invalid, is_positive
 from tfqnn.compiler.frontend.source import as_observables
 from tfqnn.layers import QFEConv2D
 from tfqnn.layers.blueprint import Choice
@@ -18,7 +17,7 @@ _KERNEL_SIZE = 3
 
 
 def _check_gain(argument: str, gain: object) -> None:
-    if gain is not None and (isinstance(gain, bool) or not isinstance(gain, Real) or not 0 < float(gain) < math.inf):
+    if gain is not None and not is_positive(gain):
         raise invalid(argument, "a positive number, or None to leave the observable as it is", gain)
 
 

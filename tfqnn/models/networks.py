@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from math import inf, pi
-from numbers import Real
 from typing import Any
 
 import cirq
@@ -13,7 +12,7 @@ import keras
 import numpy as np
 
 from tfqnn.arithmetic import bits_for
-from tfqnn.checks import check_count, invalid
+from tfqnn.checks import check_count, invalid, is_positive
 from tfqnn.circuits.library.encodings import AMPLITUDE
 from tfqnn.layers import PQC, QENN, AngleScaling, QFEConv2D
 from tfqnn.models.stack import CHANNELS_LAST, Stack
@@ -101,7 +100,7 @@ def feature_map(
 ) -> keras.Sequential:
     """Scaling to angles and `depth` uploads, each followed by the ansatz if there is one: the states of a kernel."""
     most = 1 if encoding == "arcsin" else inf
-    if not isinstance(bandwidth, Real) or not 0 < bandwidth < inf or bandwidth > most:
+    if not is_positive(bandwidth) or bandwidth > most:
         raise invalid("bandwidth", 'a positive number, and at most 1 for encoding="arcsin"', bandwidth)
     qubits = _qubit_count(qubits, encoding, features)
     if ansatz is None and encoding in _ONE_AXIS_ENCODINGS and features > qubits:

@@ -1,13 +1,11 @@
 """`Stack`, which builds every model, and the checks of its shapes."""
 
-import math
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any
 
 import keras
 
-from tfqnn.checks import check_count
+from tfqnn.checks import check_count, is_positive
 from tfqnn.layers.precision import angle_dtype
 
 Widths = int | Sequence[int]
@@ -90,7 +88,7 @@ class Stack:
 
     def add_pixels(self, pixel_max: float, top: float, crop: int | None = None) -> None:
         """Cuts the sides that are longer than `crop` around the centre, and scales `pixel_max` to `top`."""
-        if not (isinstance(pixel_max, float | Real) and 0 < pixel_max < math.inf):
+        if not is_positive(pixel_max):
             raise ValueError(f"`pixel_max` must be the positive value of white. Received: pixel_max={pixel_max!r}")
         if crop is not None:
             check_count("crop", crop)

@@ -11,20 +11,21 @@ from tfqnn.planning import tuning
 
 def _best_repeat(codes: np.ndarray) -> tuple[int, int, int]:
     """The (start, period, count) that spares the most steps."""
-    best = (0, len(codes), 1)
+    best, most_spared = (0, len(codes), 1), 0
     for period in range(1, min(tuning.LONGEST_PERIOD, len(codes) // 2) + 1):
         breaks = np.flatnonzero(np.concatenate([[True], codes[period:] != codes[:-period], [True]]))
         longest = int(np.diff(breaks).argmax())
         count = int(breaks[longest + 1] - breaks[longest] - 1) // period + 1
-        if period * (count - 1) > best[1] * (best[2] - 1):
-            best = (int(breaks[longest]), period, count)
+        if (spared := period * (count - 1)) > most_spared:
+            best, most_spared = (int(breaks[longest]), period, count), spared
     return best
 
 
 def _stretches(codes: np.ndarray, offset: int) -> Iterator[tuple[int, int, int]]:
     start, period, count = _best_repeat(codes)
     if period * (count - 1) < tuning.FEWEST_SPARED:
-        yield from [(offset, len(codes), 1)] * (len(codes) > 0)
+        if len(codes):
+            yield offset, len(codes), 1
         return
     end = start + period * count
     yield from _stretches(codes[:start], offset)

@@ -46,7 +46,7 @@ def scaled(angle: Tree, factor: float) -> Tree:
     parts = angle[1:] if isinstance(angle, tuple) and angle[0] == "mul" else (angle,)
     factor *= float(np.prod([part for part in parts if isinstance(part, float)]))
     symbolic = [part for part in parts if not isinstance(part, float)]
-    if abs(factor - 1) > 1e-15 * 4:
+    if abs(factor - 1) > 4e-15:  # more than rounding
         return ("mul", factor, *symbolic)
     return symbolic[0] if len(symbolic) == 1 else ("mul", *symbolic)
 

@@ -17,7 +17,7 @@ from tfqnn.circuits.symbols import body_of
 from tfqnn.compiler.frontend.lowering import lower, scaled, to_gate
 from tfqnn.compiler.paulis import about_z
 from tfqnn.compiler.program import Rotation
-from tfqnn.compiler.readouts import X, Y, Z
+from tfqnn.compiler.readouts import PAULI_NAMES, X, Y, Z
 from tfqnn.noise.transpiler.natives import is_channel
 
 _POWERS: dict[tuple[int, ...], type[cirq.EigenGate]] = {
@@ -139,7 +139,7 @@ class Translator:
                 f"`gateset` has no rotation about Z by any angle, so it cannot run {shortened(operation)}."
             )
         paulis = next(paulis for paulis, power in _POWERS.items() if type(gate) is power)
-        entering, leaving = parity_ladder(dict.fromkeys(qubits, "IXYZ"[paulis[0]]))
+        entering, leaving = parity_ladder(dict.fromkeys(qubits, PAULI_NAMES[paulis[0]]))
         return [
             [self._natives(fixed.on(*targets)) for fixed, targets in entering],
             self._rotation(cirq.ZPowGate(exponent=gate.exponent).on(qubits[-1])),

@@ -12,8 +12,8 @@ import numpy as np
 from tfqnn.compiler.paulis import pauli_matrix
 from tfqnn.compiler.program import Channel, Operation, Program, Rotation
 from tfqnn.engines.external.common import column_of, in_python, on_qsim, pauli_sums
+from tfqnn.engines.graph.threads import threads
 from tfqnn.engines.plan import Plan
-from tfqnn.engines.tensor.division import threads
 from tfqnn.planning.cost import Workload
 from tfqnn.planning.fusion import fuse
 

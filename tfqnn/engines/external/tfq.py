@@ -19,8 +19,8 @@ from tfqnn.compiler.readouts import X
 from tfqnn.engines.external.common import column_of, on_qsim, pauli_sums
 from tfqnn.engines.graph.gradients import custom_gradient
 from tfqnn.engines.graph.tensors import constant, size_of, take
+from tfqnn.engines.graph.threads import threads
 from tfqnn.engines.plan import Plan
-from tfqnn.engines.tensor.division import threads
 from tfqnn.planning.cost import Workload
 
 # Gates that TensorFlow Quantum takes as they are, if their exponent survives its rounding to six decimals.

@@ -157,7 +157,8 @@ def combined(values: tf.Tensor, matrix: sparse.csr_array) -> tf.Tensor:
 
 def multiply_all(factors: list[tf.Tensor]) -> tf.Tensor:
     while len(factors) > 1:
-        factors = [a * b for a, b in zip(factors[::2], factors[1::2], strict=False)] + factors[len(factors) & ~1 :]
+        odd_one = factors[-1:] if len(factors) % 2 else []
+        factors = [a * b for a, b in zip(factors[::2], factors[1::2], strict=False)] + odd_one
     return factors[0]
 
 

@@ -23,6 +23,8 @@ SHORTEST_SHARED_LEG = 200.0
 KEPT_BYTES = 2**28
 # The share of the machine's memory that trajectories may fill with the states before their stops.
 CHECKPOINTS_SHARE = 1 / 8
+# Undoing noise magnifies rounding errors. Before they could grow by more than this, the state is saved instead.
+MOST_MAGNIFICATION = 16.0
 
 # In microseconds: a shorter task is not worth waking a thread for, and a longer one would keep Ctrl-C waiting.
 SHORTEST_TASK, LONGEST_TASK = 100.0, 50_000.0

@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
 
 from tfqnn.engines.graph.chunks import in_chunks
-from tfqnn.engines.machine import MACHINE
+from tfqnn.engines.graph.threads import threads
 from tfqnn.planning import tuning
 from tfqnn.planning.cost import Workload
-
-
-def threads() -> int:
-    """How many threads share an op."""
-    chosen = tf.config.threading.get_intra_op_parallelism_threads() or int(os.getenv("TF_NUM_INTRAOP_THREADS") or 0)
-    return chosen if chosen > 0 else MACHINE.cores
 
 
 class Division(NamedTuple):

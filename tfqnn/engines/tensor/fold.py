@@ -13,9 +13,10 @@ from tfqnn.compiler.program import Program
 from tfqnn.engines.graph.angles import program_angles
 from tfqnn.engines.graph.chunks import in_chunks
 from tfqnn.engines.graph.tensors import constant, multiply, plain_product, size_of
+from tfqnn.engines.graph.threads import threads
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.tensor.contraction import contract
-from tfqnn.engines.tensor.division import divide_rows, threads
+from tfqnn.engines.tensor.division import divide_rows
 from tfqnn.engines.tensor.encodings import coordinates, outer, waves_of
 from tfqnn.engines.tensor.matrices import BlockMatrices
 from tfqnn.engines.tensor.readout import by_group

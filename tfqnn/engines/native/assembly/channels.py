@@ -14,9 +14,7 @@ import numpy as np
 from tfqnn.compiler.paulis import ZERO, as_real
 from tfqnn.compiler.program import Channel, Operation, Program
 from tfqnn.compiler.readouts import X, Y
-
-# An operator that is drawn blindly is undone in the backward pass, so it must not magnify errors more than this.
-_MOST_MAGNIFICATION = 16.0
+from tfqnn.engines.native.tuning import MOST_MAGNIFICATION
 
 
 class Alternatives(NamedTuple):
@@ -38,7 +36,8 @@ class Alternatives(NamedTuple):
 def _probability_bounds(kraus: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     squares = np.linalg.svd(kraus, compute_uv=False) ** 2
     least, most = squares[:, -1], squares[:, 0]
-    return np.where(most <= _MOST_MAGNIFICATION**2 * least, least, 0), most
+    # An operator that is drawn blindly is undone in the backward pass.
+    return np.where(most <= MOST_MAGNIFICATION**2 * least, least, 0), most
 
 
 def _orthogonal(kraus: np.ndarray) -> np.ndarray:

@@ -17,9 +17,8 @@ from tfqnn.engines.native.assembly.channels import Alternatives
 from tfqnn.engines.native.assembly.moves import AXES, Cell, Factor, Instruction, cells_of
 from tfqnn.engines.native.assembly.staging import Exchange, Stage
 from tfqnn.engines.native.loops import tables
+from tfqnn.engines.native.tuning import MOST_MAGNIFICATION
 
-# Undoing noise magnifies rounding errors. Before they could grow by more than this, the state is saved instead.
-_MOST_MAGNIFICATION = 16.0
 _BITS_OF_AN_INDEX = 62
 # On fewer pairs of cells, working out a scaled turn takes longer than it saves.
 _FEWEST_SCALED_PAIRS = 16
@@ -110,14 +109,14 @@ class Writer:
             else:
                 # A diagonal leaves out its entries of 1, which count here too.
                 magnification = float(np.linalg.cond(scipy.linalg.block_diag(1, matrix)))
-                inverse = self._add_matrix(np.linalg.inv(matrix)) if magnification <= _MOST_MAGNIFICATION else -1
+                inverse = self._add_matrix(np.linalg.inv(matrix)) if magnification <= MOST_MAGNIFICATION else -1
             self._known_matrices[key] = own, inverse, transpose, magnification
         return self._known_matrices[key]
 
     def _multiplication(self, matrix: np.ndarray, stage_cells: int) -> dict[str, int]:
         own, inverse, transpose, magnification = self._matrix(matrix)
         self._magnification *= magnification
-        if not self._magnification <= _MOST_MAGNIFICATION:
+        if not self._magnification <= MOST_MAGNIFICATION:
             self.instructions.append({"kind": tables.SAVE, "place": self.end_of_saves})
             self.end_of_saves += stage_cells
             inverse, self._magnification = -1, 1.0

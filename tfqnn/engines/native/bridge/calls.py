@@ -14,10 +14,10 @@ import tensorflow as tf
 from tfqnn.compiler.program import Program
 from tfqnn.engines.graph.gradients import custom_gradient, recomputed_gradients
 from tfqnn.engines.graph.tensorflow_internals import refuse_export
+from tfqnn.engines.graph.threads import threads
 from tfqnn.engines.native.averaging import TrajectoryRunner
 from tfqnn.engines.native.fold import FoldRunner
 from tfqnn.engines.native.runner import Runner
-from tfqnn.engines.tensor.division import threads
 from tfqnn.planning.cost import Workload
 
 # Takes the features, the weights and, if it is random, a seed. Gives the outputs. All are as for a `plan.Run`.

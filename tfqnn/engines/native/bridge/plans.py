@@ -64,7 +64,7 @@ class _Prepared:
     def __init__(self, original: Program) -> None:
         self.data: list[Tree] = [angle for angle in original.data_angles if plain_angle(angle) is None]
         self.shared: list[Tree] = [angle for angle in original.shared_angles if plain_angle(angle) is None]
-        prefix = "_" * max(map(len, (*original.features, *original.weights, "_")))  # longer than any name in use
+        prefix = original.unused_prefix
         names = {angle: f"{prefix}{number}" for number, angle in enumerate((*self.data, *self.shared))}
         operations = [
             replace(op, angle=names[op.angle]) if isinstance(op, Rotation) and op.angle in names else op

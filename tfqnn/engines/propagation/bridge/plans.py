@@ -14,6 +14,7 @@ from tfqnn.compiler.frontend.lowering import WIDEST_CHANNEL
 from tfqnn.compiler.program import Program
 from tfqnn.compiler.readouts import Probabilities
 from tfqnn.engines.graph.angles import program_angles
+from tfqnn.engines.graph.threads import threads
 from tfqnn.engines.native.bridge import calls
 from tfqnn.engines.plan import Plan
 from tfqnn.engines.propagation import tuning
@@ -25,7 +26,6 @@ from tfqnn.engines.propagation.runner import Runner
 from tfqnn.engines.propagation.structure import Structure, products_in, structure_of
 from tfqnn.engines.propagation.watch import Watch
 from tfqnn.engines.selection import describe_bytes
-from tfqnn.engines.tensor.division import threads
 from tfqnn.engines.wrappers.readouts import from_expectations
 from tfqnn.planning.cost import Workload
 
