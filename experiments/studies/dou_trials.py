@@ -55,7 +55,7 @@ def training(
 
 def _trial(model: str, earlier: Settings | None = None, **further: Any) -> Cell:
     changes = {**(earlier or {}), **further}
-    settings = _VALIDATION | training(model, **{**_STARTS[model], **changes})
+    settings = {**_VALIDATION, **training(model, **{**_STARTS[model], **changes})}
     described = ", ".join(f"{name} {value}" for name, value in changes.items())
     quick = {**QUICK, "model_args": QUICK_SHAPE} if (model, changes) == ("CNN", {}) else None
     return Cell({"Model": model, "Changes": described or "none"}, settings, quick=quick)
@@ -137,19 +137,17 @@ def table_1(ansatz: str, depth: int, learning_rate: float, clipnorm: float | Non
 
 
 def _ansatz_trial(ansatz: str, depth: int, learning_rate: float, clipnorm: float | None, gain: float) -> Cell:
-    settings = _VALIDATION | table_1(ansatz, depth, learning_rate, clipnorm, gain=gain, last_gain=24 * gain)
+    settings = {**_VALIDATION, **table_1(ansatz, depth, learning_rate, clipnorm, gain=gain, last_gain=24 * gain)}
     labels = {"Ansatz": f"{ansatz}, depth {depth}", "Rate": learning_rate, "Clipped": "yes" if clipnorm else "no"}
-    quick = (
-        {**QUICK, "model_args": settings["model_args"] | QUICK_SHAPE} if (ansatz, clipnorm) == ("sim1", None) else None
-    )
-    return Cell(labels | {"Gain": gain}, settings, quick=quick)
+    quick = {**QUICK, "model_args": settings["model_args"] | QUICK_SHAPE}
+    return Cell(labels | {"Gain": gain}, settings, quick=quick if (ansatz, clipnorm) == ("sim1", None) else None)
 
 
 # Three circuits that are quick to simulate: unentangled, lightly entangled, and with scrambled outputs.
 _ANSATZ_TRIALS = [
-    _ansatz_trial(*circuit, *choice)
-    for choice in [(0.01, None, 6), (0.01, 1, 6), (0.04, 1, 6), (0.04, 1, 3), (0.04, 1, 12), (0.1, 1, 6)]
-    for circuit in [("sim1", 3), ("qaoa", 1), ("sim9", 3)]
+    _ansatz_trial(ansatz, depth, rate, clipnorm, gain)
+    for rate, clipnorm, gain in [(0.01, None, 6), (0.01, 1, 6), (0.04, 1, 6), (0.04, 1, 3), (0.04, 1, 12), (0.1, 1, 6)]
+    for ansatz, depth in [("sim1", 3), ("qaoa", 1), ("sim9", 3)]
 ]
 _METRICS = ("validation_error", "validation_loss")
 
