@@ -150,6 +150,14 @@ def test_a_partial_table_gives_seeds_mean_and_spread(tmp_path):
     assert lines[2:] == ["| a | 2/3 | 80.0 ± 14.1 | 15.0 ± 14.1 | 2.0 |", "| b | not run |  |  |  |"]
 
 
+def test_a_slow_cell_takes_fewer_seeds_and_its_line_says_how_many(tmp_path):
+    slow, quick = Cell({"Model": "a"}, {"model": "a"}, most_seeds=1), Cell({"Model": "b"}, {"model": "b"}, most_seeds=5)
+    study = Study("", [slow, quick], seeds=3, metrics=[])
+    assert [tuple(run.settings.values()) for run in study.runs()] == [("a", 0), ("b", 0), ("b", 1), ("b", 2)]
+    append_row(tmp_path / "rows", {"run": slow.run(0).name, "results": {"seconds": 2.0}})
+    assert study_table(study, read_rows(tmp_path / "rows")).splitlines()[2] == "| a | 1/1 | 2.0 |"
+
+
 def test_every_pass_sees_each_row_of_its_stage_once():
     settings = {"seed": 0, "learning_rate": 0.1, "stages": [stage(100, 4, samples=8), stage(3, None, 0.5)]}
     first, second = plan_stages(settings, available=12)

@@ -18,7 +18,7 @@ _TRAINING_TRAJECTORIES, _TEST_TRAJECTORIES, _EPOCHS = 4, 100, 12
 JOBS = {"errors": "reach.trajectories.errors", "training": "reach.trajectories.training"}
 
 
-def _root_mean_square(values: np.ndarray) -> float:
+def root_mean_square(values: Any) -> float:
     return float(np.sqrt(np.mean(np.square(values))))
 
 
@@ -42,7 +42,7 @@ def errors() -> list[Row]:
         estimates = zip(*(outputs_and_gradient(sampled) for _ in range(_REPEATS)), strict=True)
         for name, found, truth in zip(("outputs", "gradient"), estimates, truths, strict=True):
             row |= rounded(
-                {name: _root_mean_square(found - truth), f"mean {name}": _root_mean_square(np.mean(found, 0) - truth)}
+                {name: root_mean_square(found - truth), f"mean {name}": root_mean_square(np.mean(found, 0) - truth)}
             )
         rows.append(row)
     return rows

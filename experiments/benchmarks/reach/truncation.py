@@ -19,6 +19,7 @@ import keras
 import numpy as np
 
 import tfqnn
+from experiments.benchmarks.reach.trajectories import root_mean_square
 from experiments.store import Row
 
 _LIMITS = (tfqnn.PauliPropagation(max_weight=3), tfqnn.PauliPropagation(max_terms=300))
@@ -26,7 +27,7 @@ _BATCH = 32
 
 
 def _rms(values: Any) -> float:
-    return float(f"{np.sqrt(np.mean(np.square(values))):.3g}")
+    return float(f"{root_mean_square(values):.3g}")
 
 
 def _last_z(qubits: int) -> cirq.PauliString:

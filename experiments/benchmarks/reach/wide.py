@@ -33,12 +33,13 @@ class Job(NamedTuple):
         return f'`{self.kind}("{self.ansatz}", {self.depth})`: {", ".join(details)}'
 
 
+_SMALL_NETWORK = Job("PQC", "sim2", 2, 50)
 _JOBS = (
     Job("PQC", "qaoa", 1, 784),
     Job("PQC", "qaoa", 1, 10_000),
     Job("QENN", "rot_cnot", 2, 1000),
     Job("QENN", "rot_cnot", 2, 1000, "generic"),
-    Job("PQC", "sim2", 2, 50),
+    _SMALL_NETWORK,
     Job("PQC", "sim2", 2, 1000),
     Job("PQC", "sim15", 2, 50),
     Job("PQC", "strongly_entangling", 2, 50),
@@ -88,7 +89,7 @@ def _fit(job: Job) -> Row:
 
 def run(job: str, workers: Workers) -> list[Row]:
     """Each job gets a fresh process, so that it pays for all that a first layer does."""
-    ask("reach.wide", _JOBS[4].name)  # which leaves the compiled contraction on disk
+    ask("reach.wide", _SMALL_NETWORK.name)  # which leaves the compiled contraction on disk
     workers.start("tfqnn")  # and this the other loops
     return [rounded(ask("reach.wide", job))]
 

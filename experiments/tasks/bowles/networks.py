@@ -137,9 +137,9 @@ def reuploading(x: np.ndarray, seed: int, depth: int, read: str) -> Network:
     class_weights = keras.Variable(np.ones((2, count)), dtype="float32")
 
     def loss(y: Any, z: Any) -> Any:
-        misses = [
-            (weight * (1 + s * z) - (1 + s * y)) / 2 for weight, s in [(class_weights[0], -1), (class_weights[1], 1)]
-        ]
-        return ops.sum(misses[0] ** 2 + misses[1] ** 2, axis=1) / 2
+        # (1 ± z) / 2 is the fidelity with a class's state, which should be 1 for the row's own class and else 0.
+        negative_miss = (class_weights[0] * (1 - z) - (1 - y)) / 2
+        positive_miss = (class_weights[1] * (1 + z) - (1 + y)) / 2
+        return ops.sum(negative_miss**2 + positive_miss**2, axis=1) / 2
 
     return Network(to_angles(x), keras.Sequential([keras.Input((n,)), circuit]), loss, [class_weights])
