@@ -29,7 +29,7 @@ _WITHOUT_RANDOMNESS = ("iqp-kernel", "svc")
 _MOST_STEPS = {"reuploading": 10_000, "circuit-centric": 10_000, "dressed": 100_000, "iqp-variational": 10_000}
 # These two train a circuit with a qubit for each feature, so each further feature doubles their time.
 _SLOWEST = ("dressed", "iqp-variational")
-_SEEDS_OF_SLOWEST = {13: 3, 14: 3, 15: 1, 16: 1}
+_MOST_FEATURES_FOR_ALL_SEEDS = 12
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def _cell(model: str, task: str, features: int) -> Cell:
         {"task": "bowles", "model": model, "model_args": arguments, "data": task, "features": features},
         str(PUBLISHED.get((model, task, features), "")),
         quick if (task, features) == ("linearly_separable", 2) else None,
-        most_seeds=_SEEDS_OF_SLOWEST.get(features) if model in _SLOWEST else None,
+        most_seeds=1 if model in _SLOWEST and features > _MOST_FEATURES_FOR_ALL_SEEDS else None,
     )
 
 
