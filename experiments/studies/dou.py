@@ -20,6 +20,8 @@ _CHOSEN_FOR_ANSATZES: Settings = {"learning_rate": 0.04, "clipnorm": 1, "gain": 
 _PAPER = {"model 1": "3.1% on 600", "model 2": "6.8% on 600"}
 _FILES = {"model 1": "dou_model_1", "model 2": "dou_model_2"}
 _ANSATZES = ("sim1", "sim2", "sim9", "sim14", "sim15", "qaoa")
+# Up to these depths a run takes seconds, and gets every seed. Deeper ones take minutes, and get one.
+_DEEPEST_WITH_ALL_SEEDS = {"sim1": 5, "sim2": 1, "sim9": 3, "qaoa": 1}
 _QUICK: Settings = {**QUICK, "data_args": {"samples": 40, "full_test": True}}
 
 
@@ -50,7 +52,12 @@ def _noise() -> Study:
 def _ansatz(ansatz: str, depth: int) -> Cell:
     settings = {"task": "train_ansatz", "pairs": 20_000, **_DATA, **table_1(ansatz, depth, **_CHOSEN_FOR_ANSATZES)}
     quick = {**_QUICK, "model_args": settings["model_args"] | QUICK_SHAPE, "pairs": 200}
-    return Cell({"Depth": depth, "Ansatz": ansatz}, settings, quick=quick if (ansatz, depth) == ("sim1", 1) else None)
+    return Cell(
+        {"Depth": depth, "Ansatz": ansatz},
+        settings,
+        quick=quick if (ansatz, depth) == ("sim1", 1) else None,
+        most_seeds=None if depth <= _DEEPEST_WITH_ALL_SEEDS.get(ansatz, 0) else 1,
+    )
 
 
 def _ansatzes() -> Study:
